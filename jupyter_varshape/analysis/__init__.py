@@ -1,0 +1,1 @@
+"""The walk over a graph, and the answers that follow from it."""

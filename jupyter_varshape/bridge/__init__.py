@@ -1,0 +1,1 @@
+"""What later layers need of TensorFlow itself. Imported late, as that takes seconds."""

@@ -1,0 +1,1 @@
+"""Getting raw data of mixed sizes into a model."""

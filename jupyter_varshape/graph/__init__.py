@@ -1,0 +1,1 @@
+"""A saved model, read into one flat graph of plain nodes."""

@@ -1,0 +1,1 @@
+"""What each op does to shapes, and what it demands of them."""

@@ -1,0 +1,1 @@
+"""Running a graph: concrete functions, their cache and their statistics."""

@@ -1,0 +1,1 @@
+"""Integer expressions, conditions and sets of sizes. Knows nothing of graphs."""

@@ -1,0 +1,1 @@
+"""Views, widgets, magics and the command line."""
