@@ -1,0 +1,1 @@
+"""Benchmarks. Run each alone on a quiet machine: `python -m benchmarks.NAME`."""

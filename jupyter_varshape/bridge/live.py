@@ -1,0 +1,158 @@
+"""Tracing a Keras model, `tf.Module` or `tf.function` that is in memory."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from jupyter_varshape.errors import ModelError
+
+_Shape = tuple[int | None, ...] | None
+Declared = Mapping[str | None, _Shape]
+
+
+@dataclass(frozen=True)
+class Traced:
+    name: str
+    graph_def: bytes
+    op_defs: list[bytes]
+    inputs: dict[str, tuple[str, str, _Shape]]  # tensor name, dtype and shape
+    outputs: dict[str, str]
+    variables: dict[str, tuple[str, _Shape]]  # by node: dtype and shape
+    captures: dict[str, Any]  # by node: a variable's or table's handle, or a tensor
+    owner: object
+
+
+def load_keras(path: Path) -> Any:
+    try:
+        return keras.saving.load_model(path, compile=False, safe_mode=True)
+    except Exception as error:
+        raise ModelError(
+            f"Keras cannot load {path} in safe mode: {_first_line(error)} If the file is whole and has custom "
+            "layers, load it yourself and give the model in the place of the path."
+        ) from None
+
+
+def trace(model: Any, signature: str | None, declared: Declared) -> Traced:
+    function, specs = _entry(model, signature, declared)
+
+    def keyed(*tensors: Any) -> dict[str, Any]:
+        args, kwargs = tf.nest.pack_sequence_as(specs, tensors)
+        return _keyed(function(*args, **kwargs))
+
+    flat = tf.nest.flatten(specs)
+    if not all(isinstance(spec, tf.TensorSpec) for spec in flat):
+        raise ModelError(
+            "The model takes something other than dense tensors. Wrap it in a function that does."
+        )
+    try:
+        # The inner function makes one call of the model, which keeps its effects together.
+        inner = tf.function(keyed)
+        concrete = tf.function(lambda *tensors: inner(*tensors), autograph=False).get_concrete_function(*flat)
+    except Exception as error:
+        raise ModelError(
+            f"TensorFlow cannot trace the model with {', '.join(str(spec.shape) for spec in flat)}: "
+            f"{_first_line(error)} Give a tf.function with an input_signature."
+        ) from error
+    graph = concrete.graph
+    captures = {inside.op.name: outside for outside, inside in graph.captures}
+    variables = {id(variable.handle): variable for variable in concrete.variables}
+    graph_def = graph.as_graph_def()
+    used = tf.compat.v1.train.export_meta_graph(graph_def=graph_def, graph=tf.Graph())
+    return Traced(
+        name=getattr(model, "name", None) or getattr(model, "__name__", "model"),
+        graph_def=graph_def.SerializeToString(),
+        op_defs=[op.SerializeToString() for op in used.meta_info_def.stripped_op_list.op],
+        inputs={
+            key: (tensor.name, spec.dtype.name, _shape(spec.shape))
+            for key, spec, tensor in zip(_input_keys(specs), flat, graph.inputs, strict=False)
+        },
+        outputs={
+            key: tensor.name
+            for key, tensor in zip(sorted(graph.structured_outputs), graph.outputs, strict=True)
+        },
+        variables={
+            name: (variable.dtype.name, _shape(variable.shape))
+            for name, handle in captures.items()
+            if (variable := variables.get(id(handle))) is not None
+        },
+        captures=captures,
+        owner=(model, concrete),
+    )
+
+
+def _entry(model: Any, signature: str | None, declared: Declared) -> tuple[Any, Any]:
+    """What to call, and the specs of its positional and keyword arguments."""
+    if isinstance(model, tf.Module) and (named := _named_function(model, signature)):
+        model = named
+    if isinstance(model, tf.types.experimental.ConcreteFunction):
+        return model, model.structured_input_signature
+    if getattr(model, "input_signature", None) is not None:
+        return model, (tuple(model.input_signature), {})
+    if not callable(model):
+        raise ModelError(
+            f"An object of type {type(model).__name__} is not a model. Give a path, a Keras model, "
+            "a tf.Module or a tf.function."
+        )
+    is_keras = hasattr(model, "layers")
+    function = (lambda inputs: model(inputs, training=False)) if is_keras else model
+    if is_keras and getattr(model, "inputs", None):
+        inputs = model.inputs if len(model.inputs) == 1 else model.input
+        specs = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype, x.name.split(":")[0]), inputs)
+        return function, ((specs[0] if len(model.inputs) == 1 else specs,), {})
+    if not declared or None in declared.values():
+        raise ModelError(
+            "The model does not say what it takes. Declare each input with all its axes, such as "
+            "(N, H?, W?, 3), or give a tf.function with an input_signature."
+        )
+    specs = [tf.TensorSpec(shape, name=key) for key, shape in declared.items()]
+    return function, ((specs,) if is_keras and len(specs) > 1 else tuple(specs), {})
+
+
+def _named_function(module: Any, wanted: str | None) -> Any:
+    functions = dict(getattr(module, "signatures", {})) or {
+        name: member
+        for name in {*vars(type(module)), *vars(module)}
+        if isinstance(
+            vars(module).get(name, vars(type(module)).get(name)), tf.types.experimental.PolymorphicFunction
+        )
+        and (member := getattr(module, name)).input_signature is not None
+    }
+    if wanted is None:
+        if callable(module) and "serving_default" not in functions:
+            return functions.get("__call__")
+        wanted = next(iter(functions)) if len(functions) == 1 else "serving_default"
+    if wanted not in functions:
+        raise ModelError(
+            f"The module has no function {wanted!r} with an input_signature. "
+            f"Choose with --signature from: {', '.join(sorted(functions)) or 'none'}."
+        )
+    return functions[wanted]
+
+
+def _input_keys(specs: Any) -> list[str]:
+    args, kwargs = specs
+    if len(args) == 1 and isinstance(args[0], Mapping):
+        args, kwargs = (), args[0]
+    if not args and all(isinstance(spec, tf.TensorSpec) for spec in kwargs.values()):
+        return sorted(kwargs)
+    flat = tf.nest.flatten(specs)
+    return [spec.name or ("x" if len(flat) == 1 else f"input_{place}") for place, spec in enumerate(flat)]
+
+
+def _keyed(results: Any) -> dict[str, Any]:
+    if isinstance(results, Mapping) and not any(map(tf.nest.is_nested, results.values())):
+        return dict(results)
+    return {f"output_{place}": tensor for place, tensor in enumerate(tf.nest.flatten(results))}
+
+
+def _shape(shape: Any) -> _Shape:
+    return None if shape.rank is None else tuple(shape.as_list())
+
+
+def _first_line(error: Exception) -> str:
+    lines = [line.strip() for line in str(error).splitlines() if "Error" in line] or str(error).splitlines()
+    return (lines or [type(error).__name__])[-1][:300].rstrip(".") + "."

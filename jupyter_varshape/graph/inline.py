@@ -1,0 +1,195 @@
+"""A GraphDef and its function library as one flat graph."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from jupyter_varshape.errors import ModelError
+from jupyter_varshape.graph.nodes import Graph, Node, Ref, make_node
+from jupyter_varshape.graph.op_defs import Definitions
+from jupyter_varshape.graph.prune import assemble
+from jupyter_varshape.graph.values import DTYPE_NAMES
+
+MAX_NODES = 1_000_000
+MAX_NESTING = 64
+_CALLS = frozenset(["PartitionedCall", "StatefulPartitionedCall"])
+_BODIES = {
+    **dict.fromkeys(["While", "StatelessWhile"], ("cond", "body")),
+    **dict.fromkeys(["If", "StatelessIf"], ("then_branch", "else_branch")),
+    **dict.fromkeys(["Case", "StatelessCase"], ("branches",)),
+}
+_ONLY_READ = frozenset(
+    "ReadVariableOp ResourceGather ResourceGatherNd VarHandleOp VariableV2 Variable VariableShape HashTableV2 "
+    "MutableHashTableV2 LookupTableFindV2 LookupTableSizeV2 RandomUniform RandomUniformInt "
+    "RandomStandardNormal TruncatedNormal".split()
+)
+
+
+def has_effect(node: Node) -> bool:
+    if node.bodies:
+        return any(
+            has_effect(inner) for each in node.bodies.values() for b in each for inner in b.nodes.values()
+        )
+    return node.op not in _ONLY_READ and (node.definition is None or node.definition.stateful)
+
+
+def parse_ref(text: str) -> Ref:
+    name, _, index = text.partition(":")
+    return name, int(index) if index.isdecimal() else 0
+
+
+class Library:
+    """A file's functions and op definitions."""
+
+    def __init__(self, graph_def: Any, described_ops: Any = ()) -> None:
+        self.graph_def = graph_def
+        self.functions = {function.signature.name: function for function in graph_def.library.function}
+        self.definitions = Definitions(described_ops)
+        self.protos = {proto.name: proto for proto in graph_def.node}
+
+    def function(self, name: str) -> Any:
+        if name not in self.functions:
+            raise ModelError(
+                f"The graph is damaged: it calls a function {name!r} that it lacks. Save it again."
+            )
+        return self.functions[name]
+
+    def flatten(
+        self, inputs: Mapping[str, Node], outputs: Mapping[str, Ref], effects: Iterable[str] = ()
+    ) -> Graph:
+        """What `outputs` and `effects` need. `inputs` has a Placeholder for each tensor name that is fed."""
+        fed = {parse_ref(tensor): placeholder for tensor, placeholder in inputs.items()}
+        flat = _Flattening(self, [0], 0)
+        flat.nodes.update((placeholder.name, placeholder) for placeholder in fed.values())
+        flat.aliases.update((ref, (node.name, 0)) for ref, node in fed.items() if ref != (node.name, 0))
+        found: dict[str, Node] = {}
+        pending = [*effects, *(ref[0] for ref in outputs.values() if ref not in fed)]
+        while pending:
+            name = pending.pop()
+            if name not in found and name not in flat.nodes and (proto := self.protos.get(name)):
+                op = proto.op
+                node = found[name] = Node(name, op, [], proto, self.definitions[op])
+                if texts := proto.input[:]:
+                    node.inputs = [parse_ref(text) for text in texts if text[:1] != "^"]
+                    node.controls = [text[1:] for text in texts if text[:1] == "^"]
+                    pending += [*(ref[0] for ref in node.inputs if ref not in fed), *node.controls]
+        flat.add([found[name] for name in self.protos if name in found])
+        return flat.graph({node.name: node.name for node in fed.values()}, outputs, effects)
+
+
+class _Flattening:
+    def __init__(self, library: Library, count: list[int], depth: int) -> None:
+        self.library, self.count, self.depth = library, count, depth
+        self.nodes: dict[str, Node] = {}
+        self.aliases: dict[Ref, Ref] = {}
+        self.taken: set[str] = set()
+        self.effects: list[str] = []
+        self.waiting: list[Node] = []
+
+    def add(self, nodes: list[Node]) -> None:
+        self.count[0] += len(nodes) + 1
+        if self.count[0] > MAX_NODES:
+            raise ModelError(f"The graph has over {MAX_NODES:,} nodes once its calls are inlined: the limit.")
+        self.taken.update([node.name for node in nodes])
+        for node in nodes:
+            if node.op in _CALLS or (node.definition is None and node.op in self.library.functions):
+                node = self._inline(node)
+            elif node.op in _BODIES:
+                node.bodies = {attr: self._bodies(node, attr) for attr in _BODIES[node.op]}
+            self.nodes[node.name] = node
+            if node.controls:
+                self.waiting.append(node)
+
+    def graph(self, inputs: dict[str, str], outputs: Mapping[str, Ref], effects: Iterable[str]) -> Graph:
+        # Waiting for a read matters only if something writes. Without those edges, a cut graph is small.
+        effectful = [name for name in self.effects if name in self.nodes and has_effect(self.nodes[name])]
+        if all(self.nodes[name].op == "Assert" for name in effectful):
+            for node in self.waiting:
+                node.controls = [name for name in node.controls if not self._is_idle(name)]
+        return assemble(self.nodes, inputs, outputs, [*effects, *effectful], self.aliases)
+
+    def _is_idle(self, name: str) -> bool:
+        node = self.nodes.get(name)
+        if node is None or node.op == "NoOp":
+            return node is not None and not node.controls
+        return node.op in _ONLY_READ or (node.bodies is not None and not has_effect(node))
+
+    def _inline(self, call: Node) -> Node:
+        """Adds the called function's nodes, and gives a node that waits for its effects."""
+        function = self.library.function(call.attr("f") if call.op in _CALLS else call.op)
+        scope = call.name[: call.name.rfind("/") + 1]
+        results, effects = self._expand(function, scope, call.inputs, call.controls)
+        self.aliases.update(((call.name, index), ref) for index, ref in enumerate(results))
+        done = make_node(call.name, "NoOp")
+        done.controls = [*effects, *call.controls]
+        return done
+
+    def _bodies(self, node: Node, attr: str) -> list[Graph]:
+        names, bodies = node.attr(attr), []
+        for function in map(self.library.function, names if isinstance(names, list) else [names]):
+            inner = _Flattening(self.library, self.count, self.depth)
+            inputs = {arg.name: f"{node.name}/{arg.name}" for arg in function.signature.input_arg}
+            inner.add(
+                [
+                    make_node(inputs[arg.name], "Placeholder", dtype=DTYPE_NAMES.get(arg.type, "invalid"))
+                    for arg in function.signature.input_arg
+                ]
+            )
+            results, _ = inner._expand(function, f"{node.name}/", [(name, 0) for name in inputs.values()], ())
+            bodies.append(inner.graph(inputs, {f"output_{i}": ref for i, ref in enumerate(results)}, ()))
+        return bodies
+
+    def _expand(self, function: Any, scope: str, arguments: Any, after: Any) -> tuple[list[Ref], list[str]]:
+        signature = function.signature
+        if self.depth >= MAX_NESTING:
+            raise ModelError(
+                f"{signature.name} calls itself, or calls nest over {MAX_NESTING} deep: the limit."
+            )
+        if len(arguments) != len(signature.input_arg):
+            raise ModelError(f"The graph is damaged: a call does not fit {signature.name}. Save it again.")
+        refs = {arg.name: ref for arg, ref in zip(signature.input_arg, arguments, strict=True)}
+        definitions, taken = self.library.definitions, self.taken
+        local: dict[str, Node] = {}
+        for proto in function.node_def:
+            name, op = proto.name, proto.op
+            unique = scope + name
+            if unique in taken:
+                unique = f"{unique}__{self.count[0]}"
+            local[name] = Node(unique, op, (), proto, definitions[op])
+
+        def look_up(text: str) -> Ref:
+            if text in refs:
+                return refs[text]
+            name, argument, place = text.split(":")
+            node = local[name]
+            if node.definition and len(node.definition.outputs) == 1:
+                return node.name, int(place)
+            return node.name, self._first_output(node, argument) + int(place)
+
+        try:
+            for node in local.values():
+                if texts := node.proto.input[:]:
+                    if texts[-1][0] == "^":
+                        waits = [text[1:] for text in texts if text[0] == "^"]
+                        node.controls = [
+                            refs[name][0] if name in refs else local[name].name for name in waits
+                        ]
+                        del texts[-len(waits) :]
+                    node.inputs = [look_up(text) for text in texts]
+                if after and (not node.inputs or node.definition is None or node.definition.stateful):
+                    node.controls = [*node.controls, *after]
+            results = [look_up(function.ret.get(arg.name, "")) for arg in signature.output_arg]
+            effects = [local[name].name for name in sorted(function.control_ret.values())]
+        except (KeyError, ValueError, IndexError) as error:
+            raise ModelError(f"The graph is damaged in {signature.name} ({error}). Save it again.") from None
+        self.depth += 1
+        self.add(list(local.values()))
+        self.depth -= 1
+        self.effects += [name for name in effects if self.nodes[name].op != "NoOp"]
+        return results, effects
+
+    def _first_output(self, node: Node, argument: str) -> int:
+        if node.definition:
+            return [name for name, _, _ in node.outputs()].index(argument)
+        if node.op in self.library.functions:
+            return [arg.name for arg in self.library.functions[node.op].signature.output_arg].index(argument)
+        return 0
