@@ -250,6 +250,10 @@ def python_object_of(kind: TraceType) -> object:
     return kind.placeholder_value(None)
 
 
+def element_type_of(kind: tf.data.IteratorSpec | tf.data.DatasetSpec) -> TraceType:
+    return type_of(kind._element_spec)
+
+
 def is_variable(kind: TraceType) -> bool:
     return isinstance(kind, resource_variable_ops.VariableSpec)
 
@@ -286,12 +290,13 @@ def input_names_of(atomic: Atomic) -> list[str]:
 
 
 def argument_count_of(atomic: Atomic) -> int:
-    """How many of its inputs are arguments. The rest are captures."""
-    return len(atomic.function_type.flat_inputs)
+    """How many of its inputs are arguments. The rest are captures. A gradient declares none."""
+    return len(input_names_of(atomic) if forward_name_of(atomic) else atomic.function_type.flat_inputs)
 
 
 def has_open_shapes(atomic: Atomic) -> bool:
-    return not all(spec.shape.is_fully_defined() for spec in atomic.function_type.flat_inputs)
+    attrs = (argument.attr.get("_output_shapes") for argument in atomic.cached_definition.arg_attr.values())
+    return not all(tf.TensorShape(attr.list.shape[0]).is_fully_defined() for attr in attrs if attr)
 
 
 def _must_compile(atomic: Atomic) -> bool:
