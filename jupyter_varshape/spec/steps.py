@@ -230,6 +230,11 @@ def _why_not_after(step: Step, earlier: Step) -> str | None:
     return None
 
 
+def color_of(steps: Sequence[Step]) -> str:
+    """The colour that encoded images are decoded to, which is RGB if there is no `Decode`."""
+    return next((step for step in steps if isinstance(step, Decode)), Decode()).color
+
+
 def size_after(steps: Sequence[Step], height: int, width: int) -> tuple[int, int]:
     """The height and width of an image once it has been through all these steps."""
     for step in steps:

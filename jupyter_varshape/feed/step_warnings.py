@@ -1,0 +1,60 @@
+"""Spotting preprocessing that runs, but is probably not what the model was trained with."""
+
+from collections.abc import Sequence
+
+from jupyter_varshape.spec.steps import Normalize, Rescale, Step, ToTensor, per_channel
+
+# How wide the range of the pixels is, from 255 at the start, tells what has been done to them.
+_RAW_SPAN = 64
+_UNIT_SPAN = 2
+_FLAT_SPAN = 0.05
+
+
+def step_warnings(steps: Sequence[Step], model_rescales: bool = False) -> list[str]:
+    """What looks wrong with these steps, for pixels that start from 0 to 255.
+
+    `model_rescales` says that the model scales its input itself.
+    """
+    warnings = []
+    span = 255.0
+    for step in steps:
+        span_after = span * _gain(step)
+        if isinstance(step, Normalize) and span >= _RAW_SPAN and _is_for_unit_pixels(step):
+            warnings.append(
+                f"{step} has values for pixels from 0 to 1, but gets pixels up to {span:g}. "
+                "Put ToTensor() before it."
+            )
+        elif isinstance(step, Normalize) and span <= _UNIT_SPAN and max(per_channel(step.mean)) > _UNIT_SPAN:
+            warnings.append(
+                f"{step} has means for pixels from 0 to 255, but they have been scaled down already. "
+                "Remove the earlier scaling, or divide mean and std by 255."
+            )
+        elif span_after < _FLAT_SPAN < span <= _UNIT_SPAN:
+            warnings.append(
+                f"{step} scales down pixels that have been scaled down already. Remove one of them."
+            )
+        span = span_after
+
+    scaling = [str(step) for step in steps if _gain(step) != 1]
+    if model_rescales and scaling:
+        warnings.append(
+            f"The model rescales its input itself, so with {' -> '.join(scaling)} the pixels are scaled "
+            "twice. Feed it pixels from 0 to 255."
+        )
+    return warnings
+
+
+def _is_for_unit_pixels(step: Normalize) -> bool:
+    mean, std = max(per_channel(step.mean)), max(per_channel(step.std))
+    return 0 < mean < 1 or (mean == 0 and std < 1)
+
+
+def _gain(step: Step) -> float:
+    match step:
+        case ToTensor():
+            return 1 / 255
+        case Rescale(scale):
+            return max(map(abs, per_channel(scale)))
+        case Normalize(std=std):
+            return 1 / min(per_channel(std))
+    return 1
