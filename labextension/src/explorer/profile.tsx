@@ -1,0 +1,37 @@
+import { sum } from "./format";
+import type { Layer } from "./protocol";
+
+interface Props {
+  title: string;
+  layers: Layer[];
+  values: (number | null)[];
+  format: (value: number) => string;
+  pick: (layer: number) => void;
+}
+
+/** A bar for each layer, in the table's order. A click finds the layer; a key press finds the largest. */
+export function Profile({ title, layers, values, format, pick }: Props) {
+  const peak = values.reduce<number>((most, value) => Math.max(most, value ?? 0), 0);
+  if (peak === 0) return null;
+  const largest = values.indexOf(peak);
+  const width = values.length > 100 ? 1 : 0.8;
+  const bars = values.map((value, x) => (value ? `M${x} 1v${-(value / peak).toFixed(3)}h${width}V1z` : ""));
+  const onClick = (event: MouseEvent) => {
+    const box = (event.currentTarget as Element).getBoundingClientRect();
+    const under = Math.floor(((event.clientX - box.left) / box.width) * values.length);
+    pick(event.detail === 0 ? largest : Math.min(under, values.length - 1));
+  };
+  return (
+    <figure class="vs-profile">
+      <button type="button" aria-label={`${title}: find the layer in the table`} onClick={onClick}>
+        <svg viewBox={`0 0 ${values.length} 1`} preserveAspectRatio="none" aria-hidden="true">
+          <path d={bars.join("")} />
+        </svg>
+      </button>
+      <figcaption>
+        <b>{title}</b> by layer: {format(sum(values))} in all, at most {format(peak)} (
+        <span class="vs-code">{layers[largest].name}</span>)
+      </figcaption>
+    </figure>
+  );
+}
