@@ -1,0 +1,95 @@
+"""Turns what TensorFlow does into the events of one watch."""
+
+import threading
+import weakref
+from collections.abc import Callable
+
+from jupyter_varshape.bridge import private
+from jupyter_varshape.watch.compiles import Compile, compiles
+from jupyter_varshape.watch.differences import Difference, Reason
+from jupyter_varshape.watch.events import Kind, Log, event_here
+from jupyter_varshape.watch.history import Histories, History
+
+Selection = Callable[[private.Function | None], bool]
+
+
+class Recorder:
+    def __init__(self, selects: Selection, bound: int) -> None:
+        self.lock = threading.RLock()
+        self.log = Log(bound)
+        self.histories = Histories()
+        self._selects = selects
+        self._start = 0
+        # By runtime name, as nested functions and gradients run without their tf.function on the stack.
+        self._owners: dict[str, weakref.ref[private.Function]] = {}
+
+    def start(self) -> None:
+        self._start = private.next_serial()
+        private.hooks.add(self)
+
+    def stop(self) -> None:
+        private.hooks.remove(self)
+
+    def adopt(self, function: private.Function, concrete: private.Concrete) -> None:
+        if private.options_of(function).get("jit_compile"):
+            self._owners[private.name_of(private.atomic_of(concrete))] = weakref.ref(function)
+
+    def traced(self, trace: private.Trace) -> None:
+        with self.lock:
+            self.adopt(trace.function, trace.concrete)
+            if not self._selects(trace.function):
+                return
+            try:
+                history, found = self.histories.explain(trace)
+            except Exception as error:
+                # Comparing runs the user's __eq__ and __repr__, and must not fail their call.
+                history, found = (
+                    None,
+                    [Difference(Reason.UNKNOWN, f"comparing the arguments raised {error!r}")],
+                )
+            self._record("trace", history, trace.function.name, trace.seconds, found)
+
+    def ran(self, run: private.Run) -> None:
+        found = compiles.caused_by(run)
+        for compile in found:
+            self._compiled(compile, run.seconds / len(found))
+
+    def _compiled(self, compile: Compile, seconds: float) -> None:
+        name = private.name_of(compile.part)
+        doubts = (
+            ["going by the arguments of the function round it"]
+            if compile.nested and compile.open_shapes
+            else []
+        )
+        if private.serial_of(compile.part) < self._start:
+            if not compile.open_shapes:
+                return  # its only compile came with its first call
+            doubts.append("unless it was compiled before the watch")
+        with self.lock:
+            forward = private.forward_name_of(compile.part)
+            owner = self._owners.get(forward or name)
+            running = private.running_function()
+            function = (owner and owner()) or running
+            if function and not compile.nested:
+                self._owners[name] = weakref.ref(function)
+            if not (self._selects(function) or self._selects(running)):
+                return
+            history = function and self.histories.of(function)
+            if history and compile.differences[0].reason is not Reason.FIRST:
+                history.compiles_per_shape = True
+            doubts += ["for the gradient"] if forward else []
+            self._record("compile", history, name, seconds, compile.differences, ", ".join(doubts))
+
+    def _record(
+        self,
+        kind: Kind,
+        history: History | None,
+        name: str,
+        seconds: float,
+        found: list[Difference],
+        doubt: str = "",
+    ) -> None:
+        event = event_here(kind, history.origin.name if history else name, seconds, found, doubt)
+        self.log.add(event)
+        if history:
+            history.place = event.line

@@ -1,0 +1,68 @@
+"""A watch's findings as text and as HTML."""
+
+from dataclasses import dataclass
+from html import escape
+
+from jupyter_varshape.watch.events import Event, Log
+
+_SHOWN = 20
+_HEADINGS = ("function", "line", "event", "cost", "cause")
+_LEFT = "text-align: left; vertical-align: top"
+
+
+@dataclass(frozen=True)
+class Report:
+    headline: str
+    events: list[Event]
+    advice: str
+
+    def text(self) -> str:
+        lines = [self.headline]
+        heading = None
+        for event in self.events:
+            function, line, kind, cost, cause = _cells(event)
+            if heading != (
+                heading := f"{function} at {line}" + (f": {event.source}" if event.source else "")
+            ):
+                lines.append(heading)
+            lines.append(f"  {kind} {cost:>9}  {cause}")
+        return "\n".join([*lines, "", "Advice:", self.advice] if self.advice else lines)
+
+    def html(self) -> str:
+        parts = [f"<p>{escape(self.headline)}</p>"]
+        if self.events:
+            head = "".join(f'<th style="{_LEFT}">{heading}</th>' for heading in _HEADINGS)
+            body = "".join(map(_row, self.events))
+            parts.append(f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>")
+        if self.advice:
+            parts.append(f"<p>Advice:</p><pre><code>{escape(self.advice)}</code></pre>")
+        return f"<div>{''.join(parts)}</div>"
+
+
+def report_of(log: Log, advice: str) -> Report:
+    events = list(log.events)[-_SHOWN:]
+    traces, compiles = log.counts["trace"], log.counts["compile"]
+    headline = f"{_counted(traces, 'trace')} in {_duration(log.seconds['trace'])}" if traces else "No traces"
+    if compiles:
+        headline += f", {_counted(compiles, 'XLA compile')} (inferred) in {_duration(log.seconds['compile'])}"
+    shown = f" The last {len(events)} are shown." if len(events) < traces + compiles else ""
+    return Report(f"{headline}.{shown}", events, advice)
+
+
+def _cells(event: Event) -> tuple[str, str, str, str, str]:
+    kind = f"{event.kind} (inferred)" if event.inferred else event.kind
+    return event.function, event.line, kind, _duration(event.seconds), event.cause
+
+
+def _row(event: Event) -> str:
+    function, line, *rest = map(escape, _cells(event))
+    cells = function, f"{line}<br><code>{escape(event.source)}</code>", *rest
+    return "<tr>" + "".join(f'<td style="{_LEFT}">{cell}</td>' for cell in cells) + "</tr>"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"

@@ -1,0 +1,103 @@
+"""The user's handle on a watch."""
+
+import weakref
+from typing import Self
+
+import pandas as pd
+
+from jupyter_varshape.bridge import private
+from jupyter_varshape.errors import InputError
+from jupyter_varshape.watch import callsite
+from jupyter_varshape.watch.advice import advice_for
+from jupyter_varshape.watch.recorder import Recorder, Selection
+from jupyter_varshape.watch.report import Report, report_of
+
+MAX_EVENTS = 1000
+
+
+def watch(function: object = None, *, max_events: int = MAX_EVENTS) -> "Watch":
+    """Record the traces and XLA compiles inside a `with` block, on every thread, and say why each came.
+
+    `function` narrows it to one tf.function, one method, or the predict, fit and evaluate of one Keras model.
+    """
+    return Watch(function, max_events=max_events)
+
+
+class Watch:
+    """What `watch` returns. It can be read inside its block and after it."""
+
+    def __init__(self, function: object = None, *, max_events: int = MAX_EVENTS) -> None:
+        if not isinstance(max_events, int) or max_events < 0:
+            raise InputError(f"max_events must be a whole number from 0 up, not {max_events!r}.")
+        if private.is_function(unbound := getattr(function, "__func__", None)):
+            function = unbound  # the method of an extension type
+        self._recorder = Recorder(_selection(function), max_events)
+        self._open = False
+        if private.is_function(function):
+            for concrete in private.traces_of(function):
+                self._recorder.adopt(function, concrete)
+
+    def __enter__(self) -> Self:
+        if self._open:
+            raise InputError("This watch is already open. To nest watches, call watch() again.")
+        self._recorder.start()
+        self._open = True
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._open = False
+        self._recorder.stop()
+
+    @property
+    def traces(self) -> int:
+        """How many traces TensorFlow made, first ones included."""
+        return self._recorder.log.counts["trace"]
+
+    @property
+    def compiles(self) -> int:
+        """How many times XLA compiled, as inferred from the shapes that it was given."""
+        return self._recorder.log.counts["compile"]
+
+    @property
+    def events(self) -> pd.DataFrame:
+        """A row for each of the latest `max_events` traces and compiles."""
+        with self._recorder.lock:
+            return self._recorder.log.frame()
+
+    @property
+    def advice(self) -> str:
+        """Python source to paste before the calls. Empty if there is nothing to mend."""
+        with self._recorder.lock:
+            return advice_for(self._recorder.histories.all())
+
+    def _report(self) -> Report:
+        with self._recorder.lock:
+            return report_of(self._recorder.log, self.advice)
+
+    def __repr__(self) -> str:
+        return self._report().text()
+
+    def _repr_html_(self) -> str:
+        return self._report().html()
+
+
+def _selection(target: object) -> Selection:
+    if target is None:
+        return lambda function: True
+    if not (private.is_function(target) or callsite.is_keras_model(target)):
+        raise InputError(
+            f"watch() takes a tf.function or a Keras model, not a {type(target).__name__}. "
+            "With no argument it watches every tf.function."
+        )
+    reference = weakref.ref(target)
+
+    def is_target(function: private.Function | None) -> bool:
+        watched = reference()
+        if function is None or watched is None:
+            return False
+        if private.is_function(watched):
+            return function is watched or private.is_bound_from(function, watched)
+        call = callsite.keras_call()
+        return call is not None and call[0] is watched
+
+    return is_target
