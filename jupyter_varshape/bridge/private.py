@@ -12,6 +12,8 @@ from typing import Any, Protocol
 import tensorflow as tf
 from tensorflow.core.function import trace_type
 from tensorflow.core.function.trace_type import default_types
+from tensorflow.python import pywrap_tfe
+from tensorflow.python.eager import context, core, record
 from tensorflow.python.eager.polymorphic_function import (
     atomic_function,
     function_type_utils,
@@ -62,6 +64,10 @@ class _Hooks:
         self._lock = threading.Lock()
         self._listeners: tuple[Listener, ...] = ()
         self._thread = threading.local()
+
+    @property
+    def are_on(self) -> bool:
+        return bool(self._listeners)
 
     def add(self, listener: Listener) -> None:
         with self._lock:
@@ -200,8 +206,8 @@ def traces_of(function: Function) -> dict[Concrete, Context]:
     """The function's traces, oldest first."""
     creating = tracing_compilation.ScopeType.VARIABLE_CREATION
     return {
-        concrete: Context(context.scope_type is creating, context.context)
-        for (context, _), concrete in list(function._function_cache._primary.items())
+        concrete: Context(key.scope_type is creating, key.context)
+        for (key, _), concrete in list(function._function_cache._primary.items())
     }
 
 
@@ -319,3 +325,43 @@ def xla_parts_of(atomic: Atomic) -> list[Atomic]:
     }
     children = (child for child in atomic.children if name_of(child) in called)
     return list(dict.fromkeys(part for child in children for part in xla_parts_of(child)))
+
+
+# Calling at little cost
+
+
+def is_plainly_eager() -> bool:
+    """Whether ops run at once, with no tape to record them and no watch to be told."""
+    return context.executing_eagerly() and not record.could_possibly_record() and not hooks.are_on
+
+
+def direct_call(concrete: Concrete, device: str) -> Callable[[list[tf.Tensor]], list[tf.Tensor]]:
+    """Runs the function on flat tensors, unchecked. Only for when `is_plainly_eager()`."""
+    atomic, captured, runtime = atomic_of(concrete), concrete.captured_inputs, context.context()
+    count = len(concrete.outputs)
+
+    def call(tensors: list[tf.Tensor]) -> list[tf.Tensor]:
+        attrs = ("executor_type", "", "config_proto", runtime.function_call_options.config_proto_serialized)
+        try:
+            return pywrap_tfe.TFE_Py_Execute(  # type: ignore[no-any-return]
+                runtime._handle, device, name_of(atomic), tensors + captured, attrs, count
+            )
+        except core._NotOkStatusException as status:
+            raise core._status_to_exception(status) from None
+
+    return call
+
+
+def detach_traces(function: Function) -> None:
+    """A tf.function is part of a reference cycle. Detached, a trace is freed as soon as its last user lets go."""
+    function._function_cache.clear()
+
+
+def shape_tuple(tensor: tf.Tensor) -> tuple[int, ...]:
+    """Of an eager tensor."""
+    return tensor._shape_tuple()  # type: ignore[no-any-return]
+
+
+def eager_mode() -> Any:
+    """A context in which ops run at once, whatever graph is being built."""
+    return context.eager_mode()

@@ -7,7 +7,7 @@ from uuid import uuid4
 from jupyter_varshape.graph.inline import Library
 from jupyter_varshape.graph.nodes import Graph, Node, Ref
 from jupyter_varshape.graph.protos import GraphDef
-from jupyter_varshape.graph.values import DTYPE_CODES
+from jupyter_varshape.graph.values import DTYPE_CODES, write_attr
 
 
 def emit(graph: Graph, library: Library) -> bytes:
@@ -39,13 +39,14 @@ def _write(node: Node, proto: Any, inputs: list[str], emitted: Any) -> None:
         if name[:1] != "_" or name == "_lower_using_switch_merge":
             proto.attr[name].CopyFrom(attr)
     for name, bodies in (node.bodies or {}).items():
-        functions = [{"name": _write_function(body, emitted)} for body in bodies]
+        names = [_write_function(body, emitted) for body in bodies]
         listed = proto.attr[name].HasField("list")
-        proto.attr[name].CopyFrom(
-            type(attr)(**{"list": {"func": functions}} if listed else {"func": functions[0]})
-        )
-    if node.bodies and "output_shapes" in proto.attr:
-        del proto.attr["output_shapes"]
+        proto.attr[name].CopyFrom(write_attr("list(func)", names) if listed else write_attr("func", names[0]))
+    if node.bodies:
+        # Told nothing, TensorFlow takes a loop's results to have the shapes that they started with.
+        saved = node.attr("output_shapes") or [None] * len(node.outputs())
+        ranks = [shape and (None,) * len(shape) for shape in saved]
+        proto.attr["output_shapes"].CopyFrom(write_attr("list(shape)", ranks))
 
 
 def _write_function(body: Graph, emitted: Any) -> str:

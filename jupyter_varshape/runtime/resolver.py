@@ -1,0 +1,238 @@
+"""Which concrete function serves a call. TensorFlow is imported, and the weights are read, at first need."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import index
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+from jupyter_varshape.errors import InputError, ModelError
+from jupyter_varshape.graph.nodes import Graph
+from jupyter_varshape.graph.source import Source, not_among
+from jupyter_varshape.runtime.shapes import Shapes, difference, fits
+from jupyter_varshape.runtime.state import keeps_state
+from jupyter_varshape.runtime.stats import Stats
+
+if TYPE_CHECKING:
+    from jupyter_varshape.runtime.engine import Engine, Function
+
+POLICIES = ("auto", "generic", "per-shape")
+CACHE_SIZE = 32
+OWN_AT_CALL = 10  # under "auto", the call at which a shape gets its own function
+_SIGHTINGS_KEPT = 4096
+_LOOPS = frozenset(["While", "StatelessWhile", "LoopCond"])
+
+
+@dataclass(slots=True, eq=False)
+class _Entry:
+    function: Function
+    kind: str  # "generic" or "own"
+    used_at: float
+    has_run: bool = False
+    compiled: dict[Shapes, None] = field(default_factory=dict)
+
+
+class Resolver:
+    """Call it with a dict of arrays or tensors, from any thread. The graph's inputs carry the open shapes."""
+
+    def __init__(
+        self,
+        source: Source,
+        graph: Graph,
+        policy: str = "auto",
+        device: str | None = None,
+        jit: bool = False,
+        cache_size: int = CACHE_SIZE,
+    ) -> None:
+        if policy not in POLICIES:
+            raise InputError(not_among("policy", policy, POLICIES))
+        if not isinstance(jit, bool):
+            raise InputError(f"jit is {jit!r}. Give True or False.")
+        if not isinstance(cache_size, int) or cache_size < 1:
+            raise InputError(f"cache_size is {cache_size!r}. Give a whole number from 1.")
+        self.source, self.graph, self.policy, self.jit, self.cache_size = (
+            source,
+            graph,
+            policy,
+            jit,
+            cache_size,
+        )
+        self.device = None if device is None else _device_name(device)
+        self._inputs = list(graph.inputs)
+        self._open: Shapes = tuple(graph.nodes[name].attr("shape") for name in graph.inputs.values())
+        self.stats = Stats(self._inputs, policy, jit)
+        self._engine: Engine | None = None
+        self._generic: _Entry | None = None
+        self._own: OrderedDict[Shapes, _Entry] = OrderedDict()  # the least recently used first
+        self._sightings: OrderedDict[Shapes, tuple[int, float]] = OrderedDict()  # how many, since when
+        self._evicted: OrderedDict[Shapes, None] = OrderedDict()
+        self._lock = threading.Lock()  # never held for long, so that hits go on during a trace
+        self._building = threading.RLock()
+
+    @cached_property
+    def keeps_state(self) -> bool:
+        """If so, the order of calls matters."""
+        return keeps_state(self.graph)
+
+    @property
+    def engine(self) -> Engine:
+        if self._engine is None:
+            from jupyter_varshape.runtime.engine import Engine
+
+            with self._building:
+                if self._engine is None:
+                    start = perf_counter()
+                    engine = Engine(self.source, self.graph, self.device, self.jit)
+                    self.stats.loaded(engine.device, perf_counter() - start)
+                    self._engine = engine
+        return self._engine
+
+    def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """Inside a tf.function, the network becomes part of that function and nothing is counted."""
+        engine = self.engine
+        tensors = engine.tensors(inputs)
+        if engine.is_tracing():
+            return engine.inline(tensors)
+        shapes, start = engine.shapes_of(tensors), perf_counter()
+        entry, traced = self._resolve(shapes, start)
+        outputs, cold, compiled = self._run(entry, tensors, shapes)
+        self.stats.called(shapes, entry.kind, perf_counter() - start, cold, not (traced or compiled))
+        self.stats.announce()
+        return outputs
+
+    def concrete(self, shapes: Mapping[str, Sequence[int]]) -> Any:
+        """The ConcreteFunction for exactly these shapes."""
+        entry, _ = self._own_entry(self._checked(shapes), "asked for")
+        self.stats.announce()
+        return entry.function.concrete
+
+    def warm_up(self, shapes: Iterable[Mapping[str, Sequence[int]]], progress: bool = True) -> None:
+        """Builds the functions that will serve these shapes, and where it is harmless runs each on zeros."""
+        from tqdm.auto import tqdm
+
+        wanted = list(dict.fromkeys(map(self._checked, shapes)))
+        if self.policy != "generic" and len(wanted) > self.cache_size:
+            raise InputError(
+                f"{len(wanted)} shapes do not fit the cache of {self.cache_size} functions. "
+                'Give fewer, or load the model with a larger cache_size or with policy="generic".'
+            )
+        # On zeros, a loop that waits for its data to converge might never end.
+        may_run = not self.keeps_state and not any(node.op in _LOOPS for node in self.graph.all_nodes())
+        for each in tqdm(wanted, "Warming up", unit="shape", disable=not progress):
+            if self.policy == "generic" and fits(each, self._open):
+                entry, _ = self._generic_entry(each, "warm-up")
+            else:
+                entry, _ = self._own_entry(each, "warm-up")
+            if may_run:
+                with suppress(ModelError):  # Zeros need not be valid data. A real call will tell.
+                    self._run(entry, self.engine.zeros(each), each)
+            self.stats.announce()
+
+    def _resolve(self, shapes: Shapes, now: float) -> tuple[_Entry, bool]:
+        """The entry that serves this call, and whether it had to be traced."""
+        if entry := self._cached(shapes, now):
+            return entry, False
+        if not fits(shapes, self._open):
+            return self._own_entry(shapes, "outside the declared shape")
+        if self.policy == "per-shape" or shapes == self._open:
+            return self._own_entry(shapes, "")
+        # XLA has compiled the generic function for this very shape, and would only compile it again.
+        if self.policy == "auto" and not self.jit and self._has_earned_own(shapes, now):
+            return self._own_entry(shapes, f"called {OWN_AT_CALL} times")
+        return self._generic_entry(shapes, "first call")
+
+    def _cached(self, shapes: Shapes, now: float) -> _Entry | None:
+        with self._lock:
+            if entry := self._own.get(shapes):
+                entry.used_at = now
+                self._own.move_to_end(shapes)
+            return entry
+
+    def _has_earned_own(self, shapes: Shapes, now: float) -> bool:
+        with self._lock:
+            count, since = self._sightings.pop(shapes, (0, now))
+            if count + 1 < OWN_AT_CALL:
+                _remember(self._sightings, shapes, (count + 1, since))
+                return False
+            # Only a function that lay idle all that while gives way, or many shapes in turn would trace for ever.
+            return len(self._own) < self.cache_size or next(iter(self._own.values())).used_at < since
+
+    def _generic_entry(self, shapes: Shapes, cause: str) -> tuple[_Entry, bool]:
+        if self._generic is None:
+            with self._building:
+                if self._generic is None:
+                    entry, seconds = self._trace(self._open, "generic")
+                    self._generic = entry
+                    self.stats.traced(self._open, "generic", seconds, cause, shapes)
+                    return entry, True
+        return self._generic, False
+
+    def _own_entry(self, shapes: Shapes, reason: str) -> tuple[_Entry, bool]:
+        with self._building:
+            if entry := self._cached(shapes, perf_counter()):
+                return entry, False
+            entry, seconds = self._trace(shapes, "own")
+            with self._lock:
+                cause = reason or self._why_new(shapes)
+                self._own[shapes] = entry
+                self.stats.traced(shapes, "own", seconds, cause, shapes)
+                while len(self._own) > self.cache_size:
+                    oldest, _ = self._own.popitem(last=False)
+                    _remember(self._evicted, oldest, None)
+                    self.stats.evicted(oldest, f"the least recently used of {self.cache_size}")
+            return entry, True
+
+    def _why_new(self, shapes: Shapes) -> str:
+        if shapes in self._evicted:
+            return 'evicted earlier: raise cache_size, or use policy="auto"'
+        return difference(self._inputs, shapes, self._own) or "first call"
+
+    def _trace(self, shapes: Shapes, kind: str) -> tuple[_Entry, float]:
+        engine, start = self.engine, perf_counter()
+        return _Entry(engine.trace(shapes), kind, start), perf_counter() - start
+
+    def _run(self, entry: _Entry, tensors: list[Any], shapes: Shapes) -> tuple[dict[str, Any], float, bool]:
+        """The outputs, the run's time if it had to optimise or compile, and whether it compiled."""
+        compiler = self.engine.compiler
+        if entry.has_run and (not compiler or shapes in entry.compiled):
+            return entry.function(tensors), 0.0, False
+        start = perf_counter()
+        outputs = entry.function(tensors)
+        seconds = perf_counter() - start
+        with self._lock:
+            entry.has_run = True
+            if compiled := bool(compiler) and shapes not in entry.compiled:
+                change = difference(self._inputs, shapes, list(entry.compiled)[-CACHE_SIZE:]) or "first run"
+                entry.compiled[shapes] = None
+                self.stats.compiled(shapes, entry.kind, seconds, f"{change} ({compiler}, inferred)")
+        return outputs, seconds, compiled
+
+    def _checked(self, shapes: Mapping[str, Sequence[int]]) -> Shapes:
+        with suppress(TypeError, KeyError):
+            checked = [tuple(map(index, shapes[key])) for key in self._inputs]
+            if len(shapes) == len(checked) and all(size >= 0 for shape in checked for size in shape):
+                return tuple(checked)
+        raise InputError(f"{shapes!r} will not do. Give a shape of whole sizes for each of {self._inputs}.")
+
+
+def _remember(recent: OrderedDict[Shapes, Any], shapes: Shapes, value: object) -> None:
+    recent[shapes] = value
+    if len(recent) > _SIGHTINGS_KEPT:
+        recent.popitem(last=False)
+
+
+def _device_name(device: object) -> str:
+    """ "gpu", "/GPU:0" and "/device:GPU:0" are all "GPU:0"."""
+    found = re.fullmatch(
+        r"(?:.*device:|/)?([a-z_]+)(?::(\d{1,4}))?", str(getattr(device, "name", device)), re.I
+    )
+    if not found:
+        raise InputError(f'{device!r} does not name a device. Give one such as "CPU", "GPU" or "GPU:1".')
+    return f"{found[1].upper()}:{int(found[2] or 0)}"

@@ -1,0 +1,143 @@
+"""What a SavedModel's variables and tables hold once it is loaded."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorboard.compat.proto.meta_graph_pb2 import AssetFileDef
+from tensorboard.compat.proto.trackable_object_graph_pb2 import TrackableObjectGraph
+
+from jupyter_varshape.bridge.failures import cause_of, explained
+from jupyter_varshape.bridge.session import session_of
+from jupyter_varshape.errors import ModelError
+from jupyter_varshape.graph.emit import emit
+from jupyter_varshape.graph.inline import parse_ref
+from jupyter_varshape.graph.nodes import Graph, Node, make_node
+from jupyter_varshape.graph.source import Source
+from jupyter_varshape.runtime.state import REFERENCE_VARIABLES
+from jupyter_varshape.runtime.tables import TABLE_OPS, Contents, contents_of
+
+Stored = np.ndarray | Contents | Path  # a variable's value, a table's, or an asset's file
+_VARIABLES = REFERENCE_VARIABLES | {"VarHandleOp"}
+_COPY_AGAIN = "Copy the whole SavedModel folder again, or save the model again."
+
+
+def restore(source: Source, graph: Graph) -> dict[str, Stored]:
+    """By node, for those nodes of `graph` that stand for something stored."""
+    holders = [node for node in graph.nodes.values() if node.op in _VARIABLES | TABLE_OPS]
+    if source.meta_graph is None or source.path is None:
+        if holders:
+            raise ModelError(
+                f"The weights are missing: the graph is not frozen, and {holders[0].name!r} has no value. "
+                "Give the SavedModel that it came from, or freeze it. Sizes and tables need no weights."
+            )
+        return {}
+    meta, checkpoint = source.meta_graph, source.path / "variables" / "variables"
+    assets = _assets(meta, source.path)
+    stored: dict[str, Stored] = {name: file for name, file in assets.items() if name in graph.nodes}
+    has_weights = checkpoint.with_suffix(".index").is_file()
+    try:
+        if holders and has_weights and meta.HasField("object_graph_def"):
+            stored |= _read_checkpoint(meta, checkpoint, {node.name for node in holders})
+        if rest := [node for node in holders if node.name not in stored]:
+            stored |= _run_loading(source, checkpoint if has_weights else None, rest, assets)
+    except (tf.errors.OpError, ValueError, IndexError, RuntimeError) as error:
+        if "Op type not registered" in str(error):
+            raise explained(error, "load the model", _COPY_AGAIN) from None
+        _require(assets.values())
+        if not has_weights and meta.saver_def.restore_op_name:
+            raise ModelError(
+                f"The weights are missing: there is no {checkpoint}.index. {_COPY_AGAIN} "
+                "Sizes and tables need no weights."
+            ) from None
+        raise ModelError(
+            f"The weights or assets in {source.path} are incomplete or damaged ({cause_of(error)}). {_COPY_AGAIN}"
+        ) from None
+    _require(file for file in stored.values() if isinstance(file, Path))
+    return stored
+
+
+def _read_checkpoint(meta: Any, checkpoint: Path, wanted: set[str]) -> dict[str, Stored]:
+    """By object, as tf.saved_model.load does. The restore op of some Keras 3 models misses their variables."""
+    objects = meta.object_graph_def
+    numbers = {
+        name: number
+        for call in meta.graph_def.node
+        if "f" in call.attr and (function := call.attr["f"].func.name) in objects.concrete_functions
+        for name, number in zip(
+            call.input[::-1], objects.concrete_functions[function].bound_inputs[::-1], strict=False
+        )
+        if name in wanted and objects.nodes[number].HasField("variable")
+    }
+    reader = tf.train.load_checkpoint(str(checkpoint))
+    saved = TrackableObjectGraph.FromString(reader.get_tensor("_CHECKPOINTABLE_OBJECT_GRAPH")).nodes
+    return {
+        name: _array(reader.get_tensor(attribute.checkpoint_key))
+        for name, number in numbers.items()
+        for attribute in saved[number].attributes
+        if attribute.name == "VARIABLE_VALUE"
+    }
+
+
+def _run_loading(
+    source: Source, checkpoint: Path | None, holders: list[Node], assets: dict[str, Path]
+) -> dict[str, Stored]:
+    """Runs the restore op and the initialisers, as TensorFlow Serving does."""
+    saver, files, steps = source.meta_graph.saver_def, dict(assets), _initialisers(source.meta_graph)
+    if checkpoint and saver.restore_op_name:
+        files[parse_ref(saver.filename_tensor_name)[0]] = checkpoint
+        steps.insert(0, parse_ref(saver.restore_op_name)[0])
+    fed = {name: make_node(name, "Placeholder", dtype="string", shape=()) for name in files}
+    loading = source.library.flatten(fed, {}, [*steps, *(node.name for node in holders)])
+    with session_of(emit(loading, source.library)) as session:
+        for step in steps:
+            session.run(step, {f"{name}:0": bytes(file) for name, file in files.items()})
+        return _fetch(session, holders, list(assets.values()))
+
+
+def _array(value: Any) -> np.ndarray:
+    return np.array(value, object) if isinstance(value, bytes) else np.asarray(value)
+
+
+def _fetch(session: Any, holders: list[Node], assets: list[Path]) -> dict[str, Stored]:
+    def read(node: Node) -> tf.Tensor:
+        tensor = session.graph.get_tensor_by_name(f"{node.name}:0")
+        if node.op == "VarHandleOp":
+            return tf.raw_ops.ReadVariableOp(resource=tensor, dtype=tensor.op.get_attr("dtype"))
+        return tensor
+
+    files = {bytes(file): file for file in assets}
+    stored: dict[str, Stored] = {n.name: contents_of(n, session) for n in holders if n.op in TABLE_OPS}
+    for name, value in session.run({n.name: read(n) for n in holders if n.op in _VARIABLES}).items():
+        # TensorFlow 2 keeps an asset's path in a variable.
+        stored[name] = files[value] if isinstance(value, bytes) and value in files else _array(value)
+    return stored
+
+
+def _initialisers(meta: Any) -> list[str]:
+    key = "__saved_model_init_op"
+    if key in meta.signature_def:
+        return [parse_ref(meta.signature_def[key].outputs[key].name)[0]]
+    for key in "saved_model_main_op", "legacy_init_op", "table_initializer":
+        if key in meta.collection_def:
+            return [parse_ref(name)[0] for name in meta.collection_def[key].node_list.value]
+    return []
+
+
+def _assets(meta: Any, folder: Path) -> dict[str, Path]:
+    described = list(meta.asset_file_def)
+    if not described and "saved_model_assets" in meta.collection_def:
+        packed = meta.collection_def["saved_model_assets"].any_list.value
+        described = [AssetFileDef.FromString(each.value) for each in packed]
+    for asset in described:
+        if (name := Path(asset.filename)).is_absolute() or ".." in name.parts:
+            raise ModelError(f"The asset {asset.filename!r} lies outside the model's folder. Save it again.")
+    return {parse_ref(asset.tensor_info.name)[0]: folder / "assets" / asset.filename for asset in described}
+
+
+def _require(assets: Iterable[Path]) -> None:
+    for file in assets:
+        if not file.exists():
+            raise ModelError(f"The model's asset {file} is missing. {_COPY_AGAIN}") from None

@@ -1,0 +1,65 @@
+"""Lookup tables of every kind, carried over from a session by their contents."""
+
+import weakref
+from dataclasses import dataclass
+from typing import Any
+from uuid import uuid4
+
+import tensorflow as tf
+
+from jupyter_varshape.bridge import private
+from jupyter_varshape.graph.nodes import Node
+
+_OWN_ATTRS = {
+    "HashTableV2": (),
+    "MutableHashTableV2": (),
+    "MutableHashTableOfTensorsV2": ("value_shape",),
+    "MutableDenseHashTableV2": ("value_shape", "initial_num_buckets", "max_load_factor"),
+}
+TABLE_OPS = frozenset(_OWN_ATTRS)
+
+
+@dataclass(frozen=True)
+class Contents:
+    keys: Any
+    values: Any
+    reserved_keys: list[Any]  # a dense table's empty key and deleted key
+
+
+def contents_of(node: Node, session: Any) -> Contents:
+    table = session.graph.get_operation_by_name(node.name)
+    exported = tf.raw_ops.LookupTableExportV2(
+        table_handle=table.outputs[0], Tkeys=node.attr("key_dtype"), Tvalues=node.attr("value_dtype")
+    )
+    return Contents(*session.run([*exported, list(table.inputs)]))
+
+
+class Table(tf.saved_model.experimental.TrackableResource):  # type: ignore[misc]
+    def __init__(self, node: Node, contents: Contents) -> None:
+        super().__init__(device="CPU")
+        key_dtype, value_dtype = node.attr("key_dtype"), node.attr("value_dtype")
+        attrs = {name: node.attr(name) for name in _OWN_ATTRS[node.op]}
+        attrs |= {"shared_name": f"table_{uuid4().hex}", "value_dtype": value_dtype}
+        if contents.reserved_keys:
+            attrs |= zip(["empty_key", "deleted_key"], contents.reserved_keys, strict=True)
+        else:
+            attrs["key_dtype"] = key_dtype
+        self._make = lambda: getattr(tf.raw_ops, node.op)(**attrs)
+        self._keys = tf.constant(contents.keys, key_dtype)
+        self._values = tf.constant(contents.values, value_dtype)
+        self._initialize()
+        # As `_destroy_resource` this would be saved, and a signature would stop working once its model is dropped.
+        weakref.finalize(self, _destroy, self.resource_handle).atexit = False
+
+    def _create_resource(self) -> tf.Tensor:
+        return self._make()
+
+    def _initialize(self) -> None:
+        tf.raw_ops.LookupTableImportV2(
+            table_handle=self.resource_handle, keys=self._keys, values=self._values
+        )
+
+
+def _destroy(handle: tf.Tensor) -> None:
+    with private.eager_mode():
+        tf.raw_ops.DestroyResourceOp(resource=handle)
