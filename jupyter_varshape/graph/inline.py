@@ -60,6 +60,7 @@ class Library:
         fed = {parse_ref(tensor): placeholder for tensor, placeholder in inputs.items()}
         flat = _Flattening(self, [0], 0)
         flat.nodes.update((placeholder.name, placeholder) for placeholder in fed.values())
+        flat.taken.update(flat.nodes)
         flat.aliases.update((ref, (node.name, 0)) for ref, node in fed.items() if ref != (node.name, 0))
         found: dict[str, Node] = {}
         pending = [*effects, *(ref[0] for ref in outputs.values() if ref not in fed)]

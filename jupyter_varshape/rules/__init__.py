@@ -1,1 +1,27 @@
-"""What each op does to shapes, and what it demands of them."""
+"""How each op's output shapes follow from its inputs, and what it requires of them."""
+
+from jupyter_varshape.rules import (
+    branches,
+    convolution,
+    data_dependent,
+    elementwise,
+    images,
+    indexing,
+    joining,
+    linear_algebra,
+    lists,
+    loops,
+    pooling,
+    reductions,
+    reshaping,
+    signal,
+    slicing,
+    sources,
+    text,
+)
+
+__all__ = [
+    "branches", "convolution", "data_dependent", "elementwise", "images", "indexing", "joining",
+    "linear_algebra", "lists", "loops", "pooling", "reductions", "reshaping", "signal", "slicing", "sources",
+    "text",
+]  # fmt: skip

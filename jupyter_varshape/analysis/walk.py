@@ -1,0 +1,163 @@
+"""One pass over a graph, which gives each tensor's formula and the graph's conditions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from jupyter_varshape.analysis.frames import Frames
+from jupyter_varshape.graph.nodes import Graph, Node, Ref
+from jupyter_varshape.rules.facts import Facts
+from jupyter_varshape.rules.op import FailedError, Op
+from jupyter_varshape.rules.registry import RULES, Result, Rule
+from jupyter_varshape.rules.tensor import DATA, SIZES, Shape, Tensor
+from jupyter_varshape.symbolic.conditions import at_least
+from jupyter_varshape.symbolic.expr import Expr
+from jupyter_varshape.symbolic.terms import UndecidedError
+
+MAX_STEPS = 5_000_000
+_MAX_PASSES = 8
+_FILLS_EMPTY_MAPS = ("BackpropInput", "BackpropInputV2", "Pad", "PadV2", "Sum", "Mean", "Max", "Min", "Prod")
+
+
+class StopWalk(Exception):  # noqa: N818
+    """Raised by a rule that has seen enough."""
+
+
+class _Unknowns(list[Tensor]):
+    """The outputs of a node that nothing is known of, however many it has."""
+
+    def __init__(self, depends: int) -> None:
+        super().__init__([Tensor(None, depends)])
+
+    def __getitem__(self, index: Any) -> Any:
+        return super().__getitem__(0)
+
+
+def no_rule(op: Op) -> Result:
+    """What the file records is safe to use where nothing depends on the input."""
+    recorded = op.attr("_output_shapes")
+    if (
+        not op.depends & (DATA | SIZES)
+        and recorded
+        and all(s is not None and None not in s for s in recorded)
+    ):
+        return recorded  # type: ignore[no-any-return]
+    op.require(False, "there is no rule for the op {0}", op.node.op, kind="unknown", cause="rule")
+    raise FailedError
+
+
+class Walk:
+    """`rules` take the place of the registered ones, and `fallback` serves ops that have none."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        shapes: Mapping[str, Shape | None],
+        new_facts: Callable[..., Facts] = Facts,
+        rules: Mapping[str, Rule] | None = None,
+        fallback: Rule = no_rule,
+    ) -> None:
+        self.graph, self._fallback = graph, fallback
+        self._rules = RULES | dict(rules) if rules else RULES
+        self._widened: dict[str, Tensor] = {}
+        may_be_empty: frozenset[str] = frozenset()
+        for _ in range(_MAX_PASSES):
+            self.facts = new_facts(may_be_empty=may_be_empty)
+            self._filled: set[Shape | None] = {None}
+            self._steps, self._again = 0, False
+            self.tensors = self._run(graph, [Tensor(shapes[key], DATA) for key in graph.inputs], None)
+            if self.facts.parts and self.facts.strict and not may_be_empty:
+                may_be_empty = self._only_parts()
+                self._again |= bool(may_be_empty)
+            if not self._again:
+                break
+
+    def __getitem__(self, ref: Ref) -> Tensor:
+        return _output(self.tensors, ref)
+
+    def _body(self, op: Op, body: Graph, arguments: Sequence[Tensor]) -> list[Tensor]:
+        self._steps += len(body.nodes)
+        if self._steps > MAX_STEPS:
+            raise UndecidedError("its loops take too long to follow")
+        tensors = self._run(body, arguments, op.outer or op.node)
+        return [_output(tensors, ref) for ref in body.outputs.values()]
+
+    def _run(self, graph: Graph, arguments: Sequence[Tensor], outer: Node | None) -> dict[str, list[Tensor]]:
+        tensors = {name: [tensor] for name, tensor in zip(graph.inputs.values(), arguments, strict=True)}
+        op = Op(self.facts, self._body, outer)
+        rules, fallback, filled = self._rules, self._fallback, self._filled
+        frames = None
+        for name, node in graph.nodes.items():
+            if name in tensors:
+                continue
+            op.node, depends = node, 0
+            if frames is None and node.op in Frames.OPENERS:
+                frames = Frames(op, tensors, self._widened)
+            try:
+                if frames and frames.handles(node):
+                    continue
+                try:
+                    op.tensors = inputs = [tensors[source][index] for source, index in node.inputs]
+                except IndexError:
+                    op.tensors = inputs = [_output(tensors, ref) for ref in node.inputs]
+                for tensor in inputs:
+                    depends |= tensor.depends
+                op.depends = depends
+                result: Any = rules.get(node.op, fallback)(op)
+                if type(result) is tuple:
+                    outputs = [Tensor(result, depends)]
+                elif type(result) is Tensor:
+                    outputs = [result]
+                else:
+                    outputs = [
+                        each if type(each) is Tensor else Tensor(tuple(each), depends) for each in result
+                    ]
+                if depends & DATA:
+                    for output in outputs:
+                        if output.shape not in filled:
+                            self._require_filled(op, output.shape or ())
+            except StopWalk:
+                break
+            except FailedError:
+                outputs = _Unknowns(depends)
+            except Exception as error:
+                # A damaged node, or a fault in a user's rule, must not end in a guess.
+                why = error if isinstance(error, UndecidedError) else f"its rule raised {error!r}"
+                op.require(False, "{0}", str(why), kind="unknown")
+                outputs = _Unknowns(depends)
+            tensors[name] = outputs
+        if frames:
+            self._again |= frames.close()
+        return tensors
+
+    def _require_filled(self, op: Op, shape: Shape) -> None:
+        if op.node.name not in self.facts.may_be_empty:
+            for size in shape:
+                if not isinstance(size, int | Expr):
+                    raise TypeError(f"{size!r} is not a size")
+                if isinstance(size, Expr) or not self.facts.strict:
+                    reason = "its output is empty, with a {noun} of 0"
+                    op.require(at_least(size, 1), reason, size, kind="suspect", cause="small")
+            if self.facts.guard is True and not op.outer:
+                self._filled.add(shape)
+
+    def _only_parts(self) -> frozenset[str]:
+        """The nodes that lead nowhere but into a concatenation along an axis that can be empty."""
+        consumers, found = self.graph.consumers(), set()
+        joins = {(join.name, ref[0]) for join, ref in self.facts.parts}
+        results = {name for name, _ in self.graph.outputs.values()}
+        for name, node in reversed(self.graph.nodes.items()):
+            readers = [reader for reader in consumers[name] if reader.op != "Shape"]
+            if readers and name not in results:
+                passes_on = (r.name in found and not r.op.endswith(_FILLS_EMPTY_MAPS) for r in readers)
+                if all(on or (r.name, name) in joins for on, r in zip(passes_on, readers, strict=True)):
+                    found.add(node.name)
+        return frozenset(found)
+
+
+def _output(tensors: Mapping[str, list[Tensor]], ref: Ref) -> Tensor:
+    try:
+        return tensors[ref[0]][ref[1]]
+    except LookupError:
+        return Tensor(None, DATA)

@@ -1,0 +1,94 @@
+"""If and Case, and the Switch and Merge of TensorFlow 1."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jupyter_varshape.graph.nodes import Graph
+from jupyter_varshape.rules.lists import Items
+from jupyter_varshape.rules.op import Op
+from jupyter_varshape.rules.registry import Result, shape_rule
+from jupyter_varshape.rules.tensor import DATA, SIZES, Shape, Tensor
+from jupyter_varshape.symbolic.conditions import Condition, Truth, all_of, at_least, choose, equal, negate
+from jupyter_varshape.symbolic.expr import Dim, Expr, origins
+
+
+def test_of(op: Op, tensor: Tensor) -> Truth:
+    """A predicate's value. One that is not known is a condition on a symbol of its own."""
+    if tensor.value is not None and tensor.value.size == 1:
+        element = tensor.value.item()
+        return negate(equal(element, 0)) if type(element) in (int, Expr) else element  # type: ignore[no-any-return]
+    if tensor.depends & SIZES and not tensor.depends & DATA:
+        return at_least(op.unknown_size("it branches on arithmetic that is not followed"), 1)
+    test = at_least(op.data_size("branch"), 1)
+    if tensor.shape == ():
+        tensor.value = np.array(test, object)
+    return test
+
+
+def either(op: Op, test: Truth, first: Tensor, second: Tensor) -> Tensor:
+    """The tensor that is `first` where `test` holds, and `second` elsewhere."""
+    if first is second or not isinstance(test, Condition):
+        return first if test is not False else second
+    declared = origins(test) == {"axis"}
+    depends = first.depends | second.depends | (SIZES if declared else DATA)
+    if first.shape is None or second.shape is None or len(first.shape) != len(second.shape):
+        return (first if op.decide(test) else second) if declared else Tensor(None, depends)
+
+    def size(a: Dim, b: Dim) -> Dim:
+        return a if a == b else choose(test, a, b) if declared else op.data_size()
+
+    def shape(a: Shape | None, b: Shape | None) -> Shape | None:
+        return a or b if a is None or b is None else tuple(map(size, a, b))
+
+    value, handle = None, first.handle
+    if first.value is not None and second.value is not None and first.shape == second.shape:
+        if all(type(each) in (int, Expr) for each in (*first.value.flat, *second.value.flat)):
+            value = np.array(np.frompyfunc(size, 2, 1)(first.value, second.value), object)
+        elif declared and first.value.tolist() != second.value.tolist():
+            return first if op.decide(test) else second
+        elif first.value.tolist() == second.value.tolist():
+            value = first.value
+    if isinstance(handle, Items) and isinstance(other := second.handle, Items):
+        handle = Items(
+            size(handle.length, other.length), shape(handle.element, other.element), handle.declared
+        )
+    return Tensor(shape(first.shape, second.shape), depends, value, handle=handle)
+
+
+def _first_that_holds(op: Op, tests: Sequence[Truth], bodies: Sequence[Graph]) -> list[Tensor]:
+    arguments, results = op.tensors[1:], None
+    for test, body in reversed(list(zip(tests, bodies, strict=True))):
+        if test is not False and not op.facts.knows(negate(test)):
+            with op.facts.only_if(test):
+                found = op.walk(op, body, arguments)
+            results = (
+                found if results is None else [either(op, test, *p) for p in zip(found, results, strict=True)]
+            )
+    assert results is not None
+    return results
+
+
+@shape_rule("If StatelessIf")
+def if_(op: Op) -> Result:
+    assert op.node.bodies
+    test = test_of(op, op.tensors[0])
+    return _first_that_holds(
+        op, [test, negate(test)], [*op.node.bodies["then_branch"], *op.node.bodies["else_branch"]]
+    )
+
+
+@shape_rule("Case StatelessCase")
+def case(op: Op) -> Result:
+    assert op.node.bodies
+    bodies, index = op.node.bodies["branches"], op.input(0).integer()
+    tests = [equal(index, place) for place in range(len(bodies) - 1)]
+    return _first_that_holds(op, [*tests, all_of(map(negate, tests))], bodies)
+
+
+@shape_rule("Switch RefSwitch")
+def switch(op: Op) -> Result:
+    """The walk gives each output its guard, and joins them again at the Merge."""
+    return [op.tensors[0]] * 2

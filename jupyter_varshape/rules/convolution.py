@@ -1,0 +1,84 @@
+"""Convolutions: plain, grouped, depthwise and transposed, in two and three dimensions."""
+
+from jupyter_varshape.rules.op import Op
+from jupyter_varshape.rules.registry import shape_rule
+from jupyter_varshape.rules.tensor import Shape
+from jupyter_varshape.rules.windows import slide, spans, spatial
+from jupyter_varshape.symbolic.conditions import all_of, at_least, divisible, equal
+from jupyter_varshape.symbolic.expr import Dim, Expr
+
+_CHANNELS = "it gets {0} channels, and its filter is for {1}"
+
+
+def _convolve(op: Op, sizes: list[Dim], window: list[Dim]) -> tuple[Dim, ...]:
+    count = len(sizes)
+    return slide(op, sizes, spans(window, spatial(op, "dilations", count)), spatial(op, "strides", count))
+
+
+def _require_groups(op: Op, channels: Dim, depth: Dim, filters: Dim) -> None:
+    if isinstance(channels, Expr) and channels.op == "symbol":
+        # TensorFlow would take a multiple for a grouped convolution, which the author did not mean.
+        op.require_equal(channels, depth, _CHANNELS, cause="channels")
+    elif channels != depth:
+        fits = all_of(
+            [at_least(channels, depth), divisible(channels, depth), divisible(filters, channels // depth)]
+        )
+        op.require(fits, _CHANNELS, channels, depth, cause="channels")
+
+
+@shape_rule("Conv2D Conv3D")
+def convolution(op: Op) -> Shape:
+    rank = 4 if op.node.op == "Conv2D" else 5
+    n, *sizes, channels = op.input(0).as_nhwc(rank)
+    *window, depth, filters = op.input(1).with_rank(rank)
+    _require_groups(op, channels, depth, filters)
+    out = _convolve(op, sizes, window)
+    op.costs(n, *out, *window, depth, filters)
+    return op.from_nhwc(n, *out, filters)
+
+
+@shape_rule("DepthwiseConv2dNative")
+def depthwise(op: Op) -> Shape:
+    n, *sizes, channels = op.input(0).as_nhwc()
+    *window, depth, multiplier = op.input(1).with_rank(4)
+    op.require_equal(channels, depth, _CHANNELS, cause="channels")
+    out = _convolve(op, sizes, window)
+    op.costs(n, *out, *window, depth, multiplier)
+    return op.from_nhwc(n, *out, depth * multiplier)
+
+
+@shape_rule("Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput")
+def transposed(op: Op) -> Shape:
+    rank = 5 if "3D" in op.node.op else 4
+    *window, filters, depth = op.input(1).with_rank(rank)
+    n, *sizes, channels = op.input(2).as_nhwc(rank)
+    wanted = op.input(0).as_shape()
+    batch, *out, made = op.to_nhwc(wanted) if len(wanted) == rank else (n, *wanted, filters)
+    n = op.require_equal(n, batch, "it gets a batch of {0}, and is to make one of {1}", cause="constant")
+    depth *= filters if op.node.op.startswith("Depthwise") else 1
+    op.require_equal(channels, depth, _CHANNELS, cause="channels")
+    op.require(divisible(made, filters), "it is to make {0} channels with a filter for {1}", made, filters)
+    for size, back, target in zip(sizes, _convolve(op, out, window), out, strict=True):
+        cause = "constant" if isinstance(target, int) else ""
+        op.require(equal(size, back), "it cannot make a {noun} of {1} from {0}", size, target, cause=cause)
+    op.costs(n, *sizes, *window, depth, filters)
+    return op.from_nhwc(n, *out, made)
+
+
+@shape_rule("Dilation2D")
+def morphological_dilation(op: Op) -> Shape:
+    n, *sizes, channels = op.input(0).with_rank(4)
+    *window, depth = op.input(1).with_rank(3)
+    op.require_equal(channels, depth, _CHANNELS, cause="channels")
+    return (n, *slide(op, sizes, spans(window, spatial(op, "rates", 2)), spatial(op, "strides", 2)), depth)
+
+
+@shape_rule("ExtractImagePatches ExtractVolumePatches")
+def patches(op: Op) -> Shape:
+    window = spatial(op, "ksizes", 0)
+    count = len(window)
+    n, *sizes, channels = op.input(0).with_rank(count + 2)
+    for size in window:
+        channels *= size
+    out = slide(op, sizes, spans(window, spatial(op, "rates", count)), spatial(op, "strides", count))
+    return (n, *out, channels)

@@ -1,0 +1,173 @@
+"""Ops whose output sizes the data decides. Each such size becomes a symbol of its own."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from jupyter_varshape.rules.op import Op
+from jupyter_varshape.rules.registry import Result, shape_rule
+from jupyter_varshape.rules.tensor import DATA, Shape, Tensor
+from jupyter_varshape.symbolic.expr import Dim
+
+
+def count(op: Op, name: str = "count") -> Dim:
+    if op.depends & DATA:
+        return op.data_size(name)
+    return op.unknown_size("its output's length follows from values that are not followed")
+
+
+@shape_rule("Where")
+def where(op: Op) -> Result:
+    rank, value = op.input(0).rank, op.tensors[0].value
+    if value is None:
+        return count(op, "matches"), rank
+    places = [place for place in np.ndindex(value.shape) if op.decide(value[place])]
+    return op.result((len(places), rank), places)
+
+
+@shape_rule("Unique UniqueWithCounts")
+def unique(op: Op) -> Result:
+    found = count(op, "distinct")
+    return [(found,), op.input(0).with_rank(1), (found,)]
+
+
+@shape_rule("ListDiff")
+def list_diff(op: Op) -> Result:
+    if any(tensor.value is None for tensor in op.tensors):
+        return [(count(op),)] * 2
+    removed = op.input(1).constants()
+    kept = {place: each for place, each in enumerate(op.input(0).constants()) if each not in removed}
+    return [op.result((len(kept),), list(each)) for each in (kept.values(), kept)]
+
+
+@shape_rule(
+    "NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4 NonMaxSuppressionV5"
+)
+def non_max_suppression(op: Op) -> Result:
+    boxes, corners = op.input(0).with_rank(2)
+    op.require_equal(corners, 4)
+    op.require_equal(boxes, *op.input(1).with_rank(1), "it gets {0} boxes and {1} scores")
+    kept = (op.input(2).integer() if op.attr("pad_to_max_output_size") else op.data_size("boxes"),)
+    return [kept, kept, ()] if op.node.op.endswith("5") else [kept, ()]
+
+
+@shape_rule("CombinedNonMaxSuppression")
+def combined_suppression(op: Op) -> Result:
+    n, boxes, _, _ = op.input(0).with_rank(4)
+    batch, scores, classes = op.input(1).with_rank(3)
+    op.require_equal(n, batch)
+    op.require_equal(boxes, scores, "it gets {0} boxes and {1} scores")
+    kept = op.input(3).integer()
+    if op.attr("pad_per_class"):
+        kept = op.smaller(kept, op.input(2).integer() * classes)
+    return [(n, kept, 4), (n, kept), (n, kept), (n,)]
+
+
+@shape_rule("DynamicPartition")
+def partition(op: Op) -> Result:
+    shape, ids = op.input(0).shape, op.input(1).shape
+    op.require_same_shape(shape[: len(ids)], ids)
+    return [(count(op), *shape[len(ids) :]) for _ in range(op.attr("num_partitions"))]
+
+
+@shape_rule("SegmentSum SegmentMean SegmentMax SegmentMin SegmentProd")
+def segments(op: Op) -> Shape:
+    rows, *rest = op.input(0).with_rank_at_least(1)
+    op.require_equal(rows, *op.input(1).with_rank(1))
+    return (count(op, "segments"), *rest)
+
+
+@shape_rule(
+    "SparseSegmentSum SparseSegmentMean SparseSegmentSqrtN SparseSegmentSumWithNumSegments",
+    "SparseSegmentMeanWithNumSegments SparseSegmentSqrtNWithNumSegments",
+)
+def sparse_segments(op: Op) -> Shape:
+    rows = op.input(3).integer() if len(op.tensors) > 3 else count(op, "segments")
+    return (rows, *op.input(0).with_rank_at_least(1)[1:])
+
+
+@shape_rule("Bincount DenseBincount")
+def bincount(op: Op) -> Shape:
+    rows = op.input(0).shape[:-1] if op.node.op == "DenseBincount" else ()
+    return (*rows, *op.input(1).as_shape())
+
+
+@shape_rule("SparseToDense")
+def sparse_to_dense(op: Op) -> Shape:
+    return op.input(1).as_shape()
+
+
+@shape_rule("SparseReshape")
+def sparse_reshape(op: Op) -> Result:
+    (rank,) = op.input(2).with_rank(1)
+    return [(op.input(0).with_rank(2)[0], rank), (rank,)]
+
+
+@shape_rule("SparseReorder")
+def sparse_reorder(op: Op) -> Result:
+    return [op.input(0).shape, op.input(1).shape]
+
+
+@shape_rule("SparseFillEmptyRows")
+def fill_empty_rows(op: Op) -> Result:
+    given, rank = op.input(0).with_rank(2)
+    entries = count(op, "entries")
+    return [(entries, rank), (entries,), (op.input(2).ints()[0],), (given,)]
+
+
+@shape_rule("SparseTensorDenseMatMul")
+def sparse_matmul(op: Op) -> Shape:
+    return op.input(2).ints()[op.attr("adjoint_a")], op.input(3).with_rank(2)[not op.attr("adjoint_b")]
+
+
+@shape_rule("RaggedTensorToTensor")
+def ragged_to_dense(op: Op) -> Shape:
+    kinds = op.attr("row_partition_types")
+    outer = len(kinds) + (kinds[0] != "FIRST_DIM_SIZE")
+    rows = op.input(3).shape[0] - 1 if kinds[0] == "ROW_SPLITS" else op.input(3).integer()
+    found = [rows, *(op.data_size("longest") for _ in range(outer - 1)), *op.input(1).shape[1:]]
+    wanted = op.input(0).ints() if op.input(0).rank else [-1] * len(found)
+    return tuple(size if want == -1 else want for size, want in zip(found, wanted, strict=True))
+
+
+@shape_rule("RaggedRange")
+def ragged_range(op: Op) -> Result:
+    rows = next((each.shape[0] for each in op.inputs if each.rank), 1)
+    return [(rows + 1,), (count(op),)]
+
+
+@shape_rule("CTCGreedyDecoder")
+def ctc_greedy(op: Op) -> Result:
+    _, n, _ = op.input(0).with_rank(3)
+    labels = op.data_size("labels")
+    return [(labels, 2), (labels,), op.result((2,), [n, op.data_size("longest")]), (n, 1)]
+
+
+@shape_rule("Multinomial")
+def multinomial(op: Op) -> Shape:
+    return (op.input(0).with_rank(2)[0], *op.input(1).as_shape())
+
+
+@shape_rule("DecodeJpeg DecodePng DecodeBmp DecodeGif DecodeImage DecodeWebP DecodeAndCropJpeg")
+def decode_image(op: Op) -> Shape | Tensor:
+    op.input(0).with_rank(0)
+    if op.node.op == "DecodeImage" and op.attr("expand_animations"):
+        return op.result(None)
+    animated = op.node.op in ("DecodeGif", "DecodeWebP")
+    channels = 3 if op.node.op == "DecodeGif" else op.attr("channels") or op.data_size("channels", 1)
+    frames = [op.data_size("frames", 1)] if animated else []
+    return (*frames, op.data_size("height", 1), op.data_size("width", 1), channels)
+
+
+@shape_rule("DecodeWav")
+def decode_wav(op: Op) -> Result:
+    names = ("samples", "channels")
+    return [
+        tuple(n if (n := op.attr(f"desired_{name}")) > 0 else op.data_size(name, 1) for name in names),
+        (),
+    ]
+
+
+@shape_rule("DecodeRaw")
+def decode_raw(op: Op) -> Shape:
+    return (*op.input(0).shape, op.data_size("length"))

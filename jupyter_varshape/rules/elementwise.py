@@ -1,0 +1,196 @@
+"""Ops whose output has the shape of their inputs, broadcast."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from jupyter_varshape.rules.arithmetic import DIVISIONS, cast, extent_of, function_of
+from jupyter_varshape.rules.broadcasting import broadcast
+from jupyter_varshape.rules.op import Op
+from jupyter_varshape.rules.registry import Result, shape_rule
+from jupyter_varshape.rules.tensor import SIZES, WEIGHTS, Extent, Shape, Tensor, is_small
+from jupyter_varshape.symbolic.conditions import Condition, all_of, any_of, choose, equal, negate
+from jupyter_varshape.symbolic.expr import Expr, maximum, minimum
+from jupyter_varshape.symbolic.terms import UndecidedError
+
+
+def _values(op: Op, shape: Shape | None, find: Callable[[], Callable[..., Any] | None]) -> Any:
+    if op.depends & WEIGHTS or shape is None or len(shape) > 2 or not is_small(shape):
+        return None
+    values = [tensor.value for tensor in op.tensors]
+    if any(value is None for value in values) or (function := find()) is None:
+        return None
+    try:
+        return np.frompyfunc(function, len(values), 1)(*values)
+    except UndecidedError:
+        return None
+
+
+def _arithmetic(op: Op, shape: Shape | None) -> Any:
+    return _values(op, shape, lambda: function_of(op.node.op, op.attr("T", "bool")))
+
+
+@shape_rule(
+    "Identity RefIdentity StopGradient PreventGradient Snapshot CheckNumerics CheckNumericsV2 Print DeepCopy",
+    "GuaranteeConst DebugGradientIdentity DebugIdentityV2 Enter RefEnter Exit RefExit LoopCond",
+    "NextIteration RefNextIteration PlaceholderWithDefault",
+)
+def identity(op: Op) -> Tensor:
+    return op.tensors[0]
+
+
+@shape_rule("IdentityN")
+def identities(op: Op) -> Result:
+    return list(op.tensors)
+
+
+@shape_rule(
+    "Abs Acos Acosh Angle Asin Asinh Atan Atanh BesselI0e BesselI1e Ceil ComplexAbs Conj Cos Cosh Digamma Elu",
+    "Erf Erfc Erfinv Exp Expm1 Floor Imag Inv Invert IsFinite IsInf IsNan LeakyRelu Lgamma Log Log1p LogicalNot",
+    "Ndtri Neg PopulationCount Real Reciprocal Relu Relu6 Rint Round Rsqrt Selu Sigmoid Sign Sin Sinh Softplus",
+    "Softsign Sqrt Square Tan Tanh Bucketize FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars RandomShuffle",
+    "QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4 Dequantize",
+)
+def unary(op: Op) -> Tensor:
+    shape = op.tensors[0].shape
+    return op.result(shape, _arithmetic(op, shape))
+
+
+@shape_rule(
+    "Add AddV2 Sub Mul MulNoNan Div DivNoNan RealDiv FloorDiv TruncateDiv FloorMod Mod TruncateMod Pow Maximum",
+    "Minimum SquaredDifference Atan2 Complex Xdivy Xlogy Xlog1py Igamma Igammac Zeta Polygamma NextAfter Less",
+    "LessEqual Greater GreaterEqual Equal NotEqual LogicalAnd LogicalOr BitwiseAnd BitwiseOr BitwiseXor",
+    "LeftShift RightShift",
+)
+def binary(op: Op) -> Result:
+    left, right = op.tensors
+    if left.shape is None or right.shape is None:
+        raise UndecidedError("the rank of its input is unknown")
+    if op.node.op in ("Equal", "NotEqual") and not op.attr("incompatible_shape_error", True):
+        pairs = zip(reversed(left.shape), reversed(right.shape), strict=False)
+        if not op.decide(all_of(any_of([equal(a, b), equal(a, 1), equal(b, 1)]) for a, b in pairs)):
+            return op.result((), op.node.op == "NotEqual")
+    shape = broadcast(op, left.shape, right.shape)
+    if op.depends & WEIGHTS:
+        return shape
+    if op.node.op in DIVISIONS and "int" in op.attr("T") and right.value is not None:
+        op.require(
+            all_of(negate(equal(each, 0)) for each in right.value.flat), "it divides by zero", cause="small"
+        )
+    value = _arithmetic(op, shape)
+    indices = value is None and not op.depends & ~SIZES and "int" in op.node.dtype()
+    return op.result(shape, value, extent_of(op, [left.shape, right.shape]) if indices else None)
+
+
+@shape_rule("Cast")
+def convert(op: Op) -> Tensor:
+    source = op.tensors[0]
+    if op.depends & WEIGHTS:
+        return Tensor(source.shape, op.depends)
+    types = op.attr("SrcT"), op.attr("DstT")
+    extent = source.extent if {*types} <= {"int32", "int64", "float32", "float64"} else None
+    return op.result(source.shape, _values(op, source.shape, lambda: cast(*types)), extent)
+
+
+@shape_rule("ZerosLike OnesLike")
+def filled_like(op: Op) -> Tensor:
+    shape, element = op.input(0).shape, int(op.node.op == "OnesLike")
+    convert = cast("int32", op.attr("T"))
+    filled = op.result(shape, np.full(shape, convert(element)) if convert and is_small(shape) else None)  # type: ignore[arg-type]
+    filled.handle = op.tensors[0].handle
+    return filled
+
+
+@shape_rule("AddN AccumulateNV2")
+def add_n(op: Op) -> Tensor:
+    shape = reduce(op.require_same_shape, (each.shape for each in op.inputs))
+    add = function_of("Add", op.attr("T"))
+    return op.result(shape, _values(op, shape, lambda: add and (lambda *terms: reduce(add, terms))))
+
+
+@shape_rule("ClipByValue")
+def clip(op: Op) -> Tensor:
+    shape = op.input(0).shape
+    for limit in op.inputs[1:]:
+        if limit.rank:
+            op.require_same_shape(shape, limit.shape)
+    if "int" not in op.attr("T"):
+        return op.result(shape)
+    low, high = (tensor.extent for tensor in op.tensors[1:])
+    value = _values(op, shape, lambda: lambda each, least, most: maximum(minimum(each, most), least))
+    return op.result(shape, value, Extent(low.low, high.high, False) if low and high else None)
+
+
+def _pick(test: Any, if_true: Any, if_false: Any) -> Any:
+    if isinstance(test, Condition) and not all(type(each) in (int, Expr) for each in (if_true, if_false)):
+        raise UndecidedError("it picks among floats")
+    return choose(test, if_true, if_false)
+
+
+@shape_rule("Select")
+def select(op: Op) -> Tensor:
+    test, shape = op.input(0).shape, op.require_same_shape(op.input(1).shape, op.input(2).shape)
+    if test:
+        op.require_same_shape(test, shape[:1] if len(test) == 1 else shape)
+    return op.result(shape, _values(op, shape, lambda: _pick if len(test) in (0, len(shape)) else None))
+
+
+@shape_rule("SelectV2")
+def select_broadcast(op: Op) -> Tensor:
+    branches = broadcast(op, op.input(1).shape, op.input(2).shape, (1, 2))
+    shape = broadcast(op, branches, op.input(0).shape, None)
+    return op.result(shape, _values(op, shape, lambda: _pick))
+
+
+_PER_CHANNEL = "it gets {0} channels, and has weights for {1}"
+
+
+@shape_rule("BiasAdd BiasAddV1")
+def bias_add(op: Op) -> Shape:
+    shape, (bias,) = op.input(0).with_rank_at_least(2), op.input(1).with_rank(1)
+    if shape[-1] != bias or shape[1] != bias:
+        op.require_equal(op.to_nhwc(shape)[-1], bias, _PER_CHANNEL, cause="channels")
+    return shape
+
+
+@shape_rule("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
+def batch_norm(op: Op) -> Result:
+    shape = op.input(0).with_rank(len(op.attr("data_format")))
+    channels = op.require_equal(
+        op.to_nhwc(shape)[-1], *op.input(1).with_rank(1), _PER_CHANNEL, cause="channels"
+    )
+    return [shape, (channels,), (channels,), (channels,), (channels,), Tensor(None, op.depends)]
+
+
+@shape_rule("FakeQuantWithMinMaxVarsPerChannel")
+def fake_quant_per_channel(op: Op) -> Shape:
+    shape = op.input(0).with_rank_at_least(1)
+    op.require_equal(shape[-1], *op.input(1).with_rank(1), _PER_CHANNEL, cause="channels")
+    return shape
+
+
+@shape_rule("Softmax LogSoftmax")
+def softmax(op: Op) -> Shape:
+    return op.input(0).with_rank_at_least(1)
+
+
+@shape_rule("LRN")
+def local_response_norm(op: Op) -> Shape:
+    return op.input(0).with_rank(4)
+
+
+@shape_rule("EnsureShape")
+def ensure_shape(op: Op) -> Tensor:
+    wanted = op.attr("shape")
+    if wanted is None:
+        return op.tensors[0]
+    shape = op.input(0).with_rank(len(wanted))
+    reason = "it gets a {noun} of {0}, and insists on {1}"
+    pairs = zip(shape, wanted, strict=True)
+    return op.moved(
+        tuple(size if want is None else op.require_equal(size, want, reason) for size, want in pairs)
+    )

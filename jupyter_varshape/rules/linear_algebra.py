@@ -1,0 +1,111 @@
+"""Matrix products and other ops on the last two axes."""
+
+from jupyter_varshape.rules.broadcasting import broadcast
+from jupyter_varshape.rules.op import Op
+from jupyter_varshape.rules.registry import shape_rule
+from jupyter_varshape.rules.tensor import DATA, Shape
+from jupyter_varshape.symbolic.expr import Dim
+from jupyter_varshape.symbolic.terms import UndecidedError
+
+
+def _contract(op: Op, left: Dim, right: Dim) -> Dim:
+    if left == right:
+        return left
+    if all(tensor.depends & DATA for tensor in op.tensors):
+        return op.require_equal(left, right, "it multiplies matrices whose inner sizes are {0} and {1}")
+    given, fixed = (left, right) if op.tensors[0].depends & DATA else (right, left)
+    return op.require_equal(given, fixed, "it gets {0} features, and has weights for {1}", cause="weights")
+
+
+@shape_rule("MatMul SparseMatMul BatchMatMul BatchMatMulV2 BatchMatMulV3")
+def matmul(op: Op) -> Shape:
+    batched = op.node.op.startswith("Batch")
+    left, right = (each.with_rank_at_least(2) if batched else each.with_rank(2) for each in op.inputs)
+    flip_left, flip_right = map(op.attr, ("adj_x", "adj_y") if batched else ("transpose_a", "transpose_b"))
+    rows, inner = left[:-3:-1] if flip_left else left[-2:]
+    other, columns = right[:-3:-1] if flip_right else right[-2:]
+    if op.node.op == "BatchMatMul":
+        op.require_same_shape(left[:-2], right[:-2])
+    shape = (*broadcast(op, left[:-2], right[:-2]), rows, columns)
+    op.costs(*shape, _contract(op, inner, other))
+    return shape
+
+
+@shape_rule("Einsum XlaEinsum")
+def einsum(op: Op) -> Shape:
+    operands, result = op.attr("equation").replace("...", ".").split("->")
+    sizes: dict[str, Dim] = {}
+    batch: Shape = ()
+    for labels, operand in zip(operands.split(","), op.inputs, strict=True):
+        before, dots, after = labels.partition(".")
+        named = len(before) + len(after)
+        shape = operand.with_rank_at_least(named) if dots else operand.with_rank(named)
+        end = len(shape) - len(after)
+        batch = broadcast(op, batch, shape[len(before) : end], None)
+        for label, size in zip(before + after, (*shape[: len(before)], *shape[end:]), strict=True):
+            sizes[label] = _contract(op, sizes.get(label, size), size)
+    if len(op.tensors) > 1:
+        op.costs(*batch, *sizes.values())
+    return tuple(size for label in result for size in (batch if label == "." else [sizes[label]]))
+
+
+@shape_rule("MatrixBandPart MatrixSetDiag MatrixSetDiagV2 MatrixSetDiagV3")
+def same_matrices(op: Op) -> Shape:
+    shape = op.input(0).with_rank_at_least(2)
+    if op.node.op == "MatrixBandPart":
+        for size, band in zip(shape[-2:], op.inputs[1:], strict=True):
+            op.require_at_least(size, band.integer())
+    else:
+        _require_main_diagonal(op, 2)
+        op.require_same_shape((*shape[:-2], op.smaller(*shape[-2:])), op.input(1).shape)
+    return shape
+
+
+def _square(op: Op) -> Shape:
+    shape = op.input(0).with_rank_at_least(2)
+    op.require_equal(*shape[-2:], "it needs square matrices, and gets {0} by {1}")
+    return shape
+
+
+@shape_rule("MatrixInverse Cholesky")
+def square_to_square(op: Op) -> Shape:
+    return _square(op)
+
+
+@shape_rule("MatrixDeterminant")
+def determinant(op: Op) -> Shape:
+    return _square(op)[:-2]
+
+
+@shape_rule("MatrixSolve")
+def solve(op: Op) -> Shape:
+    op.require_same_shape(_square(op)[:-1], op.input(1).shape[:-1])
+    return op.input(1).shape
+
+
+def _require_main_diagonal(op: Op, index: int) -> None:
+    if len(op.tensors) > index and any(op.input(index).constants()):
+        raise UndecidedError("it works off the main diagonal")
+
+
+@shape_rule("MatrixDiag MatrixDiagV2 MatrixDiagV3")
+def from_diagonal(op: Op) -> Shape:
+    _require_main_diagonal(op, 1)
+    *batch, size = op.input(0).with_rank_at_least(1)
+    rows, columns = (
+        size if wanted == -1 else wanted for wanted in [*(i.integer() for i in op.inputs[2:4]), -1, -1][:2]
+    )
+    op.require_equal(op.smaller(rows, columns), size)
+    return (*batch, rows, columns)
+
+
+@shape_rule("MatrixDiagPart MatrixDiagPartV2 MatrixDiagPartV3")
+def diagonal(op: Op) -> Shape:
+    _require_main_diagonal(op, 1)
+    shape = op.input(0).with_rank_at_least(2)
+    return (*shape[:-2], op.smaller(*shape[-2:]))
+
+
+@shape_rule("Diag")
+def diag(op: Op) -> Shape:
+    return op.input(0).with_rank_at_least(1) * 2

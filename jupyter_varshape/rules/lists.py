@@ -1,0 +1,174 @@
+"""Tensor lists, and the tensor arrays of TensorFlow 1. Both hold elements of one shape here."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from jupyter_varshape.rules.indexing import require_in_range
+from jupyter_varshape.rules.op import Op
+from jupyter_varshape.rules.registry import Result, shape_rule
+from jupyter_varshape.rules.tensor import SIZES, Shape, Tensor, objects
+from jupyter_varshape.symbolic.conditions import less
+from jupyter_varshape.symbolic.expr import Dim, origins
+from jupyter_varshape.symbolic.terms import UndecidedError
+
+
+@dataclass
+class Items:
+    length: Dim
+    element: Shape | None  # None until something is put in
+    declared: Shape | None = None  # with -1 for an open axis
+
+
+def _items(op: Op) -> Items:
+    if not isinstance(items := op.tensors[0].handle, Items):
+        raise UndecidedError("it reads a list that is not followed")
+    return items
+
+
+def _declared(op: Op, index: int) -> Shape | None:
+    return tuple(op.input(index).ints()) if op.input(index).rank else None
+
+
+def _fit(op: Op, element: Shape, declared: Shape | None) -> None:
+    if declared is not None:
+        if len(declared) != len(element):
+            op.fail("its list holds {1}, and gets {0}", element, declared)
+        for size, wanted in zip(element, declared, strict=True):
+            if wanted != -1:
+                op.require_equal(size, wanted, "it gets a {noun} of {0} for a list of {1}", cause="constant")
+
+
+def _element(op: Op, declared: Shape | None = None) -> Shape:
+    items = _items(op)
+    if items.element is not None:
+        _fit(op, items.element, declared)
+        return items.element
+    for shape in items.declared, declared:
+        if shape is not None and -1 not in shape:
+            return shape
+    raise UndecidedError("it reads a list before anything is put in")
+
+
+def _list(op: Op, items: Items) -> Tensor:
+    return op.result((), handle=items)
+
+
+@shape_rule("TensorListReserve")
+def reserve(op: Op) -> Tensor:
+    return _list(op, Items(*op.input(1).as_shape(), None, _declared(op, 0)))  # type: ignore[call-arg]
+
+
+@shape_rule("EmptyTensorList")
+def empty(op: Op) -> Tensor:
+    return _list(op, Items(0, None, _declared(op, 0)))
+
+
+@shape_rule("TensorListFromTensor")
+def from_tensor(op: Op) -> Tensor:
+    shape, declared = op.input(0).with_rank_at_least(1), _declared(op, 1)
+    _fit(op, shape[1:], declared)
+    return _list(op, Items(shape[0], shape[1:], declared))
+
+
+def _require_index(op: Op, length: Dim) -> None:
+    if op.tensors[1].value is not None:
+        index = op.input(1).integer()
+        op.require(
+            less(index, length), "it takes step {1} of a {noun} of {0}", length, index, cause="constant"
+        )
+
+
+@shape_rule("TensorListGetItem")
+def get_item(op: Op) -> Shape:
+    _require_index(op, _items(op).length)
+    return _element(op, _declared(op, 2))
+
+
+def _with_element(op: Op, element: Shape) -> Shape:
+    items = _items(op)
+    _fit(op, element, items.declared)
+    if items.element is None or items.element == element:
+        return element
+    if len(items.element) != len(element):
+        raise UndecidedError("its list holds tensors of several ranks")
+    return tuple(_either(op, *pair) for pair in zip(items.element, element, strict=True))
+
+
+def _either(op: Op, old: Dim, new: Dim) -> Dim:
+    if old == new or "data" in origins(old):
+        return old
+    return new if "data" in origins(new) else op.unknown_size("its list holds tensors of several sizes")
+
+
+@shape_rule("TensorListSetItem")
+def set_item(op: Op) -> Tensor:
+    items = _items(op)
+    length = items.length
+    if op.attr("resize_if_index_out_of_bounds"):
+        length = op.larger(length, op.input(1).integer() + 1)
+    _require_index(op, length)
+    return _list(op, Items(length, _with_element(op, op.input(2).shape), items.declared))
+
+
+@shape_rule("TensorListPushBack")
+def push_back(op: Op) -> Tensor:
+    items = _items(op)
+    return _list(op, Items(items.length + 1, _with_element(op, op.input(1).shape), items.declared))
+
+
+@shape_rule("TensorListResize")
+def resize(op: Op) -> Tensor:
+    items = _items(op)
+    return _list(op, Items(op.input(1).integer(), items.element, items.declared))
+
+
+@shape_rule("TensorListStack")
+def stack(op: Op) -> Shape:
+    length = _items(op).length
+    if (wanted := op.attr("num_elements")) != -1:
+        op.require_equal(length, wanted, "it gets {0} steps, and stacks {1}", cause="constant")
+    return (length, *_element(op, _declared(op, 1)))
+
+
+@shape_rule("TensorListGather TensorArrayGatherV3")
+def gather(op: Op) -> Shape:
+    if op.node.op == "TensorListGather":
+        require_in_range(op, op.tensors[1], _items(op).length)
+    return (*op.input(1).with_rank(1), *_element(op))
+
+
+@shape_rule("TensorListConcatV2 TensorListConcat TensorArrayConcatV3")
+def concat(op: Op) -> Result:
+    length, (rows, *rest) = _items(op).length, _element(op)
+    return [(op.data_size() if "data" in origins(rows) else length * rows, *rest), (length,)]
+
+
+@shape_rule("TensorListLength TensorArraySizeV3")
+def length(op: Op) -> Tensor:
+    return Tensor((), SIZES, objects(_items(op).length))
+
+
+@shape_rule("TensorArrayV3")
+def array(op: Op) -> Result:
+    length = op.data_size("steps") if op.attr("dynamic_size") else op.input(0).integer()
+    saved = op.attr("element_shape")
+    declared = saved and tuple(-1 if size is None else size for size in saved)
+    return [op.result((2,), handle=Items(length, None, declared)), ()]
+
+
+@shape_rule("TensorArrayWriteV3 TensorArrayScatterV3")
+def write(op: Op) -> Shape:
+    """A tensor array is a resource: its handle stays, and its contents change."""
+    shape = op.input(2).shape
+    if op.node.op == "TensorArrayScatterV3":
+        op.require_equal(shape[0], *op.input(1).with_rank(1))
+        require_in_range(op, op.tensors[1], _items(op).length)
+        shape = shape[1:]
+    _items(op).element = _with_element(op, shape)
+    return ()
+
+
+@shape_rule("TensorArrayReadV3")
+def read(op: Op) -> Shape:
+    return _element(op)

@@ -1,0 +1,246 @@
+"""What a rule sees of a node, and how it states what the node requires."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from math import inf
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from jupyter_varshape.graph.nodes import Graph, Node
+from jupyter_varshape.rules.facts import Facts, Kind, Requirement
+from jupyter_varshape.rules.tensor import DATA, SIZES, Extent, Shape, Tensor, is_small, objects
+from jupyter_varshape.symbolic.conditions import Condition, Truth, at_least, divisible, equal, negate
+from jupyter_varshape.symbolic.expr import Dim, Expr, maximum, minimum, origins, simplest
+from jupyter_varshape.symbolic.terms import UndecidedError
+
+Item = TypeVar("Item")
+
+
+class FailedError(Exception):
+    """The op cannot run, and has said why."""
+
+
+class Op:
+    """One object serves a whole walk, so a rule must not keep it."""
+
+    __slots__ = ("depends", "facts", "node", "outer", "tensors", "walk")
+    node: Node
+    tensors: list[Tensor]
+    depends: int
+
+    def __init__(
+        self, facts: Facts, walk: Callable[[Op, Graph, Sequence[Tensor]], list[Tensor]], outer: Node | None
+    ) -> None:
+        self.facts, self.walk = facts, walk
+        self.outer = outer  # the loop or branch that this op is inside of, which takes the blame
+
+    def attr(self, name: str, default: Any = None) -> Any:
+        return self.node.attr(name, default)
+
+    def input(self, index: int) -> Input:
+        return Input(self, index % len(self.tensors) if index < 0 else index)
+
+    @property
+    def inputs(self) -> list[Input]:
+        return [Input(self, index) for index in range(len(self.tensors))]
+
+    @property
+    def channels_first(self) -> bool:
+        return self.attr("data_format", "").startswith("NC")  # type: ignore[no-any-return]
+
+    def to_nhwc(self, items: Sequence[Item]) -> tuple[Item, ...]:
+        """Something given per axis in the op's `data_format`, with channels last. For any rank."""
+        return (items[0], *items[2:], items[1]) if self.channels_first else tuple(items)
+
+    def from_nhwc(self, *sizes: Dim) -> Shape:
+        return (sizes[0], sizes[-1], *sizes[1:-1]) if self.channels_first else sizes
+
+    def result(
+        self, shape: Shape | None, value: Any = None, extent: Extent | None = None, handle: Any = None
+    ) -> Tensor:
+        """An output of which more than the shape is known."""
+        if value is not None:
+            value = objects(value).reshape(shape) if shape is not None and is_small(shape) else None  # type: ignore[arg-type]
+        return Tensor(shape, self.depends, value, extent, handle)
+
+    def moved(self, shape: Shape, move: Callable[[np.ndarray], Any] = np.asarray, index: int = 0) -> Tensor:
+        """An output that has all the elements of an input, which `move` rearranges."""
+        source = self.tensors[index]
+        if source.depends & ~SIZES and source._value is None:
+            return Tensor(shape, self.depends)
+        tracked = is_small(shape) and source.value is not None
+        return self.result(shape, move(source.value) if tracked else None, source.extent)  # type: ignore[arg-type]
+
+    def require(
+        self,
+        condition: Truth,
+        reason: str = "it needs {condition}",
+        *values: Any,
+        kind: Kind = "fails",
+        cause: str = "",
+        sides: Sequence[tuple[int, int]] = (),
+    ) -> None:
+        """`reason` is a format string for `values`. `sides` are (input, axis) pairs that have to agree."""
+        if condition is not True:
+            refs = () if self.outer else tuple((self.node.inputs[index], axis) for index, axis in sides)
+            self.facts.add(Requirement(condition, kind, self.outer or self.node, reason, values, cause, refs))
+
+    def require_equal(
+        self, left: Dim, right: Dim, reason: str = "its inputs have {noun}s {0} and {1}", **details: Any
+    ) -> Dim:
+        """Gives the simpler of the two."""
+        if left == right:
+            return left
+        self.require(equal(left, right), reason, left, right, **details)
+        return simplest(left, right)
+
+    def require_same_shape(self, left: Shape, right: Shape) -> Shape:
+        if len(left) != len(right):
+            self.fail("its inputs have shapes {0} and {1}", left, right)
+        return tuple(map(self.require_equal, left, right))
+
+    def require_divisible(self, size: Dim, divisor: Dim) -> None:
+        self.require(divisible(size, divisor), "a {noun} of {0} is not a multiple of {1}", size, divisor)
+
+    def require_at_least(self, size: Dim, least: Dim) -> None:
+        reason = "it gets a {noun} of {0}, and needs at least {1}"
+        self.require(at_least(size, least), reason, size, least, cause="small")
+
+    def fail(self, reason: str, *values: Any) -> NoReturn:
+        self.require(False, reason, *values)
+        raise FailedError
+
+    def length(self, size: Dim) -> Dim:
+        """`size`, or 0 where that is negative. A strict walk rules out empty tensors, and so needs no max."""
+        if self.facts.strict and self.depends & DATA and isinstance(size, Expr):
+            if self.node.name not in self.facts.may_be_empty and origins(size) == {"axis"}:
+                return size
+        return self.larger(size, 0)
+
+    def smaller(self, left: Dim, right: Dim) -> Dim:
+        if self.facts.knows(at_least(right, left)):
+            return left
+        return right if self.facts.knows(at_least(left, right)) else minimum(left, right)
+
+    def larger(self, left: Dim, right: Dim) -> Dim:
+        if self.facts.knows(at_least(left, right)):
+            return left
+        return right if self.facts.knows(at_least(right, left)) else maximum(left, right)
+
+    def decide(self, truth: Truth) -> bool:
+        """Takes one case of a question that a formula cannot carry, such as a rank. Other walks take the other."""
+        facts = self.facts
+        if not isinstance(truth, Condition):
+            return truth
+        if facts.knows(truth) or facts.knows(negate(truth)):
+            return facts.knows(truth)
+        if origins(truth) != {"axis"}:
+            raise UndecidedError(f"it depends on whether {truth}")
+        if truth not in facts.decisions:
+            taken = facts.decisions[truth] = (
+                facts.forced[truth] if truth in facts.forced else facts.prefer(truth)
+            )
+            with_guard, facts.guard = facts.guard, True
+            self.require(truth if taken else negate(truth), kind="unknown", cause="case")
+            facts.guard = with_guard
+        return facts.decisions[truth]
+
+    def data_size(self, name: str = "count", low: float = 0) -> Expr:
+        """A size that the data decides."""
+        return self.facts.new_symbol(name, "data", low)
+
+    def unknown_size(self, why: str, low: float = 0) -> Expr:
+        self.require(False, "{0}", why, kind="unknown")
+        return self.facts.new_symbol("?", "unknown", low)
+
+    def costs(self, *factors: Dim) -> None:
+        """Counts multiply-adds."""
+        self.facts.multiply_adds.setdefault((self.outer or self.node).name, []).append(factors)
+
+
+class Input:
+    __slots__ = ("index", "op", "tensor")
+
+    def __init__(self, op: Op, index: int) -> None:
+        self.op, self.index, self.tensor = op, index, op.tensors[index]
+
+    @property
+    def shape(self) -> Shape:
+        if self.tensor.shape is None:
+            raise UndecidedError("the rank of its input is unknown")
+        return self.tensor.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    def with_rank(self, rank: int) -> Shape:
+        if self.tensor.shape is None:
+            return tuple(self.op.unknown_size("the shape of its input is unknown") for _ in range(rank))
+        if self.rank != rank:
+            self.op.fail("it needs {0} axes, and gets {1}", rank, self.shape)
+        return self.shape
+
+    def with_rank_at_least(self, rank: int) -> Shape:
+        if self.rank < rank:
+            self.op.fail("it needs at least {0} axes, and gets {1}", rank, self.shape)
+        return self.shape
+
+    def as_nhwc(self, rank: int = 4) -> Shape:
+        return self.op.to_nhwc(self.with_rank(rank))
+
+    def elements(self) -> np.ndarray:
+        """The values of a small tensor of integers. Those that the walk cannot know become symbols."""
+        tensor, op = self.tensor, self.op
+        if tensor.value is not None:
+            return tensor.value
+        if not is_small(self.shape):
+            raise UndecidedError("it takes sizes from a tensor of varying length")
+        values = np.empty(self.shape, object)  # type: ignore[arg-type]
+        for place in np.ndindex(values.shape):
+            values[place] = (
+                op.data_size("size", -inf)
+                if tensor.depends & DATA
+                else op.unknown_size("it takes a size from weights, or from arithmetic that is not followed")
+            )
+        tensor.value = values
+        return values
+
+    def ints(self) -> list[Dim]:
+        return self.elements().ravel().tolist()  # type: ignore[no-any-return]
+
+    def integer(self) -> Dim:
+        (only,) = self.ints()
+        return only
+
+    def pairs(self) -> list[tuple[Dim, Dim]]:
+        flat = self.ints()
+        return list(zip(flat[::2], flat[1::2], strict=True))
+
+    def constants(self) -> list[int]:
+        found = None if self.tensor.value is None else self.ints()
+        if found is None or not all(isinstance(each, int) for each in found):
+            raise UndecidedError("an axis, stride or block size of it is not constant")
+        return found  # type: ignore[return-value]
+
+    def constant(self) -> int:
+        (only,) = self.constants()
+        return only
+
+    def axes(self, rank: int) -> list[int]:
+        found = self.constants()
+        if not all(-rank <= axis < rank for axis in found):
+            self.op.fail("it works on axes {0} of a tensor that has {1}", tuple(found), rank)
+        return [axis % rank for axis in found]
+
+    def axis(self, rank: int) -> int:
+        (only,) = self.axes(rank)
+        return only
+
+    def as_shape(self) -> Shape:
+        """The values, as the sizes of a new tensor."""
+        for size in (sizes := self.ints()):
+            self.op.require(at_least(size, 0), "it is asked for a {noun} of {0}", size, cause="small")
+        return tuple(sizes)

@@ -1,0 +1,68 @@
+"""Ops that work along axes."""
+
+from functools import reduce
+
+import numpy as np
+
+from jupyter_varshape.rules.arithmetic import function_of
+from jupyter_varshape.rules.op import Op
+from jupyter_varshape.rules.registry import Result, shape_rule
+from jupyter_varshape.rules.tensor import WEIGHTS, Shape, Tensor, is_small
+
+_STEPS = {
+    "Sum": ("Add", 0), "Prod": ("Mul", 1), "Max": ("Maximum", None), "Min": ("Minimum", None),
+    "All": ("LogicalAnd", True), "Any": ("LogicalOr", False),
+}  # fmt: skip
+
+
+def reduced(op: Op) -> Shape:
+    shape = op.input(0).shape
+    axes, keep = op.input(1).axes(len(shape)) if shape else [], op.attr("keep_dims", False)
+    return tuple(1 if axis in axes else size for axis, size in enumerate(shape) if keep or axis not in axes)
+
+
+@shape_rule("Sum Prod Max Min Mean All Any EuclideanNorm ReduceJoin")
+def reduction(op: Op) -> Tensor:
+    shape = reduced(op)
+    if op.depends & WEIGHTS or not is_small(shape):
+        return op.result(shape)
+    source = op.tensors[0]
+    name, start = _STEPS.get(op.node.op, ("", None))
+    if source.value is None or (step := function_of(name, op.attr("T", "bool"))) is None:
+        extent = source.extent if name in ("Maximum", "Minimum") and not shape else None
+        return op.result(shape, extent[name == "Maximum"] if extent and extent.exact else None)
+    axes = op.input(1).axes(source.value.ndim) if source.value.ndim else []
+    if not source.value.size:
+        return op.result(shape, None if start is None else np.full(shape, start))  # type: ignore[arg-type]
+    moved = np.moveaxis(source.value, axes, range(len(axes)))
+    columns = moved.reshape(-1, int(np.prod(moved.shape[len(axes) :]))).T
+    return op.result(shape, [reduce(step, column) for column in columns])
+
+
+@shape_rule("ArgMax ArgMin")
+def arg_extreme(op: Op) -> Shape:
+    shape = op.input(0).shape
+    op.require_at_least(shape[op.input(1).axis(len(shape))], 1)
+    return reduced(op)
+
+
+@shape_rule("Cumsum Cumprod CumulativeLogsumexp")
+def scan(op: Op) -> Tensor:
+    shape, value = op.input(0).shape, op.tensors[0].value
+    axis = op.input(1).axis(len(shape))
+    if op.node.op != "Cumsum" or value is None or "int" not in op.attr("T"):
+        return op.result(shape)
+    sums = np.flip(np.flip(value, axis).cumsum(axis), axis) if op.attr("reverse") else value.cumsum(axis)
+    return op.result(shape, sums - value if op.attr("exclusive") else sums)
+
+
+@shape_rule("L2Loss")
+def to_scalar(_: Op) -> Shape:
+    return ()
+
+
+@shape_rule("SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits")
+def cross_entropy(op: Op) -> Result:
+    logits, labels = op.input(0).with_rank(2), op.input(1).with_rank_at_least(1)
+    op.require_same_shape(logits[: len(labels)], labels)
+    return [logits[:1], logits]

@@ -1,0 +1,26 @@
+"""Which rule serves which op."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias, TypeVar
+
+from jupyter_varshape.rules.op import Op
+from jupyter_varshape.rules.tensor import Shape, Tensor
+
+Result: TypeAlias = Shape | Tensor | Sequence[Shape | Tensor]
+Rule: TypeAlias = Callable[[Op], Result]
+AnyRule = TypeVar("AnyRule", bound=Rule)
+
+RULES: dict[str, Rule] = {}
+
+
+def shape_rule(*ops: str) -> Callable[[AnyRule], AnyRule]:
+    """Registers a function from an `Op` to its output's shape, or to a list of them.
+
+    Names may be given in one string, with spaces between. The rule serves models that are loaded afterwards.
+    """
+
+    def register(rule: AnyRule) -> AnyRule:
+        RULES.update(dict.fromkeys(" ".join(ops).split(), rule))
+        return rule
+
+    return register

@@ -1,0 +1,140 @@
+"""Ops that keep the elements and change the shape."""
+
+from collections.abc import Sequence
+
+from jupyter_varshape.graph.values import ITEM_BYTES
+from jupyter_varshape.rules.op import Op
+from jupyter_varshape.rules.registry import shape_rule
+from jupyter_varshape.rules.tensor import DATA, Shape, Tensor
+from jupyter_varshape.symbolic.conditions import at_least, divisible, equal, equal_products
+from jupyter_varshape.symbolic.expr import Dim, Expr, cancel, factors, origins, product
+
+_MISFIT = "it cannot make {1} from {0}"
+
+
+@shape_rule("Reshape")
+def reshape(op: Op) -> Tensor:
+    target, source = op.input(1).ints(), op.tensors[0].shape
+    if source is None:
+        unknown = op.unknown_size("the shape of its input is unknown")
+        return op.result(tuple(unknown if size == -1 else size for size in target))
+    given = [size for size in target if size != -1]
+    if len(given) < len(target) - 1:
+        op.fail("it leaves more than one axis of {0} open", tuple(target))
+    for size in given:
+        if type(size) is not int or size < 0:
+            op.require(at_least(size, 0), _MISFIT, source, tuple(target), cause="small")
+    cause = "" if any(isinstance(size, Expr) and size not in op.facts.batch for size in given) else "reshape"
+    if len(given) == len(target):
+        if source != tuple(target):
+            fits = equal_products(_as_multiples(op, source, given), _as_multiples(op, given, source))
+            op.require(fits, _MISFIT, source, tuple(target), cause=cause)
+        return op.moved(tuple(target))
+    if 0 in given:  # the kernel leaves zeros out of both products
+        op.require(0 in source, _MISFIT, source, tuple(target))
+        source, given = tuple(size for size in source if size != 0), [size for size in given if size != 0]
+    top, bottom = cancel(_as_multiples(op, source, given), _as_multiples(op, given, source))
+    op.require(divisible(top, bottom), _MISFIT, source, tuple(target), cause=cause)
+    axis = target.index(-1)
+    target[axis] = top // bottom
+    if op.depends & DATA and target[axis] not in source[:1]:
+        op.facts.folds.append((op.outer or op.node, axis, target[axis]))
+    return op.moved(tuple(target))
+
+
+def _as_multiples(op: Op, sizes: Sequence[Dim], others: Sequence[Dim]) -> Sequence[Dim]:
+    """Writes x as k*(x//k) where that is known and `others` hold x//k, so that the two can cancel."""
+    quotients = [each for each in factors(others)[1] if each.op == "div" and isinstance(each.args[1], int)]
+    if not quotients:
+        return sizes
+    scale, found = factors(sizes)
+    forms = {q.args[0]: q * q.args[1] for q in quotients if op.facts.knows(equal(q.args[0], q * q.args[1]))}
+    return [scale, *(forms.get(factor, factor) for factor in found.elements())]
+
+
+@shape_rule("ExpandDims")
+def expand_dims(op: Op) -> Tensor:
+    shape = op.input(0).shape
+    axis = op.input(1).axis(len(shape) + 1)
+    return op.moved((*shape[:axis], 1, *shape[axis:]))
+
+
+@shape_rule("Squeeze")
+def squeeze(op: Op) -> Tensor:
+    shape = op.input(0).shape
+    listed = op.attr("squeeze_dims")
+    if not all(-len(shape) <= axis < len(shape) for axis in listed):
+        op.fail("it removes axes {0} of {1}", tuple(listed), shape)
+    axes = {axis % len(shape) for axis in listed}
+    for axis in sorted(axes):
+        op.require_equal(shape[axis], 1, "it removes an axis, which has a {noun} of {0} and not 1")
+    if not listed:
+        declared = [(axis, size) for axis, size in enumerate(shape) if "data" not in origins(size)]
+        axes = {axis for axis, size in declared if op.decide(equal(size, 1))}
+    return op.moved(tuple(size for axis, size in enumerate(shape) if axis not in axes))
+
+
+@shape_rule("Transpose ConjugateTranspose")
+def transpose(op: Op) -> Tensor:
+    order = op.input(1).constants()
+    shape = op.input(0).with_rank(len(order))
+    return op.moved(tuple(shape[axis] for axis in order), lambda value: value.transpose(order))
+
+
+@shape_rule("InvertPermutation")
+def invert_permutation(op: Op) -> Tensor:
+    return op.moved(op.input(0).with_rank(1), lambda value: value.astype(int).argsort().tolist())
+
+
+@shape_rule("Bitcast")
+def bitcast(op: Op) -> Shape:
+    shape, before, after = op.input(0).shape, ITEM_BYTES[op.attr("T")], ITEM_BYTES[op.attr("type")]
+    if before < after:
+        op.require_equal(shape[-1], after // before)
+        return shape[:-1]
+    return shape if before == after else (*shape, before // after)
+
+
+@shape_rule("SpaceToDepth")
+def space_to_depth(op: Op) -> Shape:
+    block = op.attr("block_size")
+    n, h, w, c = op.input(0).as_nhwc()
+    op.require_divisible(h, block)
+    op.require_divisible(w, block)
+    return op.from_nhwc(n, h // block, w // block, c * block**2)
+
+
+@shape_rule("DepthToSpace")
+def depth_to_space(op: Op) -> Shape:
+    block = op.attr("block_size")
+    n, h, w, c = op.input(0).as_nhwc()
+    op.require_divisible(c, block**2)
+    return op.from_nhwc(n, h * block, w * block, c // block**2)
+
+
+def blocks_of(op: Op) -> list[int]:
+    return op.input(1).constants() if op.node.op.endswith("ND") else [op.attr("block_size")] * 2
+
+
+@shape_rule("SpaceToBatchND SpaceToBatch")
+def space_to_batch(op: Op) -> Shape:
+    blocks = blocks_of(op)
+    n, *sizes = op.input(0).with_rank_at_least(len(blocks) + 1)
+    for axis, (block, (before, after)) in enumerate(zip(blocks, op.input(-1).pairs(), strict=True)):
+        padded = sizes[axis] + before + after
+        reason = "a {noun} of {0} with its padding of {1} is not a multiple of {2}"
+        cause = "constant" if isinstance(after, int) else ""
+        op.require(divisible(padded, block), reason, sizes[axis], before + after, block, cause=cause)
+        sizes[axis] = padded // block
+    return (n * product(blocks), *sizes)
+
+
+@shape_rule("BatchToSpaceND BatchToSpace")
+def batch_to_space(op: Op) -> Shape:
+    blocks = blocks_of(op)
+    n, *sizes = op.input(0).with_rank_at_least(len(blocks) + 1)
+    op.require_divisible(n, product(blocks))
+    for axis, (block, (before, after)) in enumerate(zip(blocks, op.input(-1).pairs(), strict=True)):
+        op.require_at_least(sizes[axis] * block, before + after)
+        sizes[axis] = sizes[axis] * block - before - after
+    return (n // product(blocks), *sizes)

@@ -1,0 +1,161 @@
+"""Ops that take a regular part of a tensor."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from jupyter_varshape.rules.op import Op
+from jupyter_varshape.rules.registry import Result, shape_rule
+from jupyter_varshape.rules.tensor import DATA, Extent, Shape, Tensor
+from jupyter_varshape.symbolic.conditions import all_of, at_least, choose, less
+from jupyter_varshape.symbolic.expr import Dim, Expr, ceil_div, origins
+
+
+def part(op: Op, shape: Shape, index: Any) -> Tensor:
+    """Some of the first input's elements. `index` is None if it is not known which."""
+    source = op.tensors[0]
+    if source.depends & DATA and source._value is None:
+        return op.result(shape)
+    if index is not None and source.value is not None:
+        return op.result(shape, source.value[index])
+    return op.result(shape, extent=source.extent and Extent(*source.extent[:2], False))
+
+
+def _wrapped(op: Op, index: Dim, size: Dim) -> Dim:
+    return index if op.facts.knows(at_least(index, 0)) else choose(less(index, 0), index + size, index)
+
+
+def _slice_length(op: Op, size: Dim, begin: Dim | None, end: Dim | None, step: int) -> Dim:
+    if "data" in origins(begin) | origins(end):
+        return op.data_size()
+    if step > 0:
+        first = 0 if begin is None else op.larger(_wrapped(op, begin, size), 0)
+        stop = size if end is None else op.smaller(_wrapped(op, end, size), size)
+        span = stop - first
+    else:
+        first = size - 1 if begin is None else op.smaller(_wrapped(op, begin, size), size - 1)
+        span = first - (-1 if end is None else op.larger(_wrapped(op, end, size), -1))
+    return size if span == size and abs(step) == 1 else op.length(ceil_div(span, abs(step)))
+
+
+def slice_items(op: Op, rank: int) -> list[Any]:
+    """A StridedSlice's masks as a NumPy index without an ellipsis, whose bounds may be formulas."""
+    names = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
+    masks = [op.attr(name) for name in names]
+    items: list[Any] = []
+    entries = zip(op.input(1).ints(), op.input(2).ints(), op.input(3).constants(), strict=True)
+    for place, (begin, end, step) in enumerate(entries):
+        from_start, to_end, ellipsis, new, shrink = (mask >> place & 1 for mask in masks)
+        whole = slice(None if from_start else begin, None if to_end else end, step)
+        items.append(... if ellipsis else None if new else begin if shrink else whole)
+    rest = rank - sum(item is not None and item is not ... for item in items)
+    if rest < 0:
+        op.fail("it indexes more axes than the {0} that it gets", rank)
+    at = next((place for place, item in enumerate(items) if item is ...), len(items))
+    return [*items[:at], *[slice(None, None, 1)] * rest, *items[at + 1 :]]
+
+
+@shape_rule("StridedSlice")
+def strided_slice(op: Op) -> Tensor:
+    shape = op.input(0).shape
+    sizes, out, fixed = iter(shape), [], True
+    for item in (items := slice_items(op, len(shape))):
+        if item is None:
+            out.append(1)
+        elif isinstance(item, slice):
+            out.append(_slice_length(op, next(sizes), item.start, item.stop, item.step))
+            fixed &= not isinstance(item.start, Expr) and not isinstance(item.stop, Expr)
+        else:
+            size = next(sizes)
+            inside = all_of([at_least(item, -size), less(item, size)])
+            op.require(inside, "it takes index {1} of a {noun} of {0}", size, item, cause="small")
+            fixed &= isinstance(item, int)
+    return part(op, tuple(out), tuple(items) if fixed else None)
+
+
+@shape_rule("TensorStridedSliceUpdate")
+def strided_update(op: Op) -> Shape:
+    region, update = strided_slice(op).shape or (), op.input(4).shape
+    for size, given in zip(reversed(region), reversed(update), strict=False):
+        if given != 1:
+            op.require_equal(size, given)
+    return op.input(0).shape
+
+
+@shape_rule("Slice")
+def slice_(op: Op) -> Tensor:
+    begins, lengths = op.input(1).ints(), op.input(2).ints()
+    out = []
+    for size, begin, length in zip(op.input(0).with_rank(len(begins)), begins, lengths, strict=True):
+        length = size - begin if length == -1 else length
+        inside = all_of([at_least(begin, 0), at_least(length, 0), at_least(size, begin + length)])
+        op.require(inside, "it takes {2} from {1} on, of a {noun} of {0}", size, begin, length, cause="slice")
+        out.append(length)
+    fixed = all(isinstance(each, int) for each in (*begins, *out))
+    index = tuple(slice(begin, begin + length) for begin, length in zip(begins, out, strict=True))
+    return part(op, tuple(out), index if fixed else None)
+
+
+def _pieces(op: Op, axis: int, lengths: list[Dim]) -> list[Tensor]:
+    shape, start, pieces = op.input(0).shape, 0, []
+    for length in lengths:
+        index = (*[slice(None)] * axis, slice(start, start + length))
+        start += length  # type: ignore[assignment]
+        pieces.append(
+            part(op, (*shape[:axis], length, *shape[axis + 1 :]), index if type(start) is int else None)
+        )
+    return pieces
+
+
+@shape_rule("Split")
+def split(op: Op) -> Result:
+    shape, count = op.input(1).shape, op.attr("num_split")
+    axis = op.input(0).axis(len(shape))
+    op.require_divisible(shape[axis], count)
+    op.tensors = op.tensors[::-1]
+    return _pieces(op, axis, [shape[axis] // count] * count)
+
+
+@shape_rule("SplitV")
+def split_unevenly(op: Op) -> Result:
+    shape, lengths = op.input(0).shape, op.input(1).ints()
+    axis = op.input(2).axis(len(shape))
+    given = sum(length for length in lengths if length != -1)
+    if -1 in lengths:
+        lengths[lengths.index(-1)] = shape[axis] - given
+    else:
+        op.require_equal(shape[axis], given, "it splits a {noun} of {0} into parts that add up to {1}")
+    op.require(
+        all_of(at_least(each, 0) for each in lengths), "it makes parts of {0}", tuple(lengths), cause="small"
+    )
+    return _pieces(op, axis, lengths)
+
+
+@shape_rule("Unpack")
+def unpack(op: Op) -> Result:
+    shape, count = op.input(0).with_rank_at_least(1), op.attr("num")
+    axis = op.attr("axis") % len(shape)
+    op.require_equal(shape[axis], count, "it gets a {noun} of {0}, and is unrolled for {1}", cause="constant")
+    rest = (*shape[:axis], *shape[axis + 1 :])
+    return [part(op, rest, (*[slice(None)] * axis, place)) for place in range(count)]
+
+
+@shape_rule("ReverseV2")
+def reverse(op: Op) -> Tensor:
+    shape = op.input(0).shape
+    axes = op.input(1).axes(len(shape))
+    return op.moved(shape, lambda value: np.flip(value, axes))
+
+
+@shape_rule("Roll")
+def roll(op: Op) -> Tensor:
+    return part(op, op.input(0).with_rank_at_least(1), None)
+
+
+@shape_rule("ReverseSequence")
+def reverse_sequence(op: Op) -> Shape:
+    shape = op.input(0).shape
+    op.require_equal(shape[op.attr("batch_dim")], *op.input(1).with_rank(1))
+    return shape

@@ -1,0 +1,86 @@
+"""What the walk knows of one tensor."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from jupyter_varshape.graph.values import DTYPE_NAMES, array_of
+from jupyter_varshape.symbolic.expr import Dim, Expr
+
+Shape: TypeAlias = tuple[Dim, ...]
+
+# What a tensor's elements depend on, as bits.
+DATA, WEIGHTS, SIZES = 1, 2, 4
+
+MAX_TRACKED = 256
+MAX_TRACKED_FLOATS = 16
+_MAX_SCANNED = 1 << 24
+
+
+class Extent(NamedTuple):
+    """Bounds on the elements of a tensor of indices. Exact ones are reached."""
+
+    low: Dim
+    high: Dim
+    exact: bool = True
+
+
+class Tensor:
+    """`value` is an object array of numbers, formulas or conditions, kept for small tensors only.
+
+    `handle` is what a resource or variant stands for: a variable's tensor, or a list.
+    """
+
+    __slots__ = ("_extent", "_proto", "_value", "depends", "handle", "shape")
+
+    def __init__(
+        self,
+        shape: Shape | None,
+        depends: int = 0,
+        value: np.ndarray | None = None,
+        extent: Extent | None = None,
+        handle: Any = None,
+        proto: Any = None,
+    ) -> None:
+        self.shape, self.depends, self.handle = shape, depends, handle
+        self._value, self._extent, self._proto = value, extent, proto
+
+    @property
+    def value(self) -> np.ndarray | None:
+        if self._proto is not None and self._value is None:
+            is_float = "float" in DTYPE_NAMES.get(self._proto.dtype, "")
+            array = self.constant(MAX_TRACKED_FLOATS if is_float else MAX_TRACKED)
+            self._value = None if array is None else array.astype(object)
+        return self._value
+
+    @value.setter
+    def value(self, value: np.ndarray) -> None:
+        self._value = value
+
+    def constant(self, limit: int = _MAX_SCANNED) -> np.ndarray | None:
+        """The elements of a Const."""
+        if self._proto is None or self.shape is None or prod(self.shape) > limit:  # type: ignore[arg-type,operator]
+            return None
+        return array_of(self._proto)
+
+    @property
+    def extent(self) -> Extent | None:
+        if self._extent is None:
+            array = self.constant() if self.value is None else self.value
+            if array is not None and array.size:
+                if array.dtype.kind in "iu" or all(type(each) is int for each in array.flat):
+                    self._extent = Extent(int(array.min()), int(array.max()))
+                elif array.size == 1 and isinstance(only := array.flat[0], Expr):
+                    self._extent = Extent(only, only)
+        return self._extent
+
+
+def is_small(shape: Shape) -> bool:
+    return all(type(size) is int for size in shape) and 0 <= prod(shape) <= MAX_TRACKED  # type: ignore[arg-type,operator]
+
+
+def objects(elements: Any) -> np.ndarray:
+    return np.array(elements, object)
