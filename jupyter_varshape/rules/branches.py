@@ -19,7 +19,7 @@ def test_of(op: Op, tensor: Tensor) -> Truth:
     """A predicate's value. One that is not known is a condition on a symbol of its own."""
     if tensor.value is not None and tensor.value.size == 1:
         element = tensor.value.item()
-        return negate(equal(element, 0)) if type(element) in (int, Expr) else element  # type: ignore[no-any-return]
+        return negate(equal(element, 0)) if type(element) in (int, Expr) else element
     if tensor.depends & SIZES and not tensor.depends & DATA:
         return at_least(op.unknown_size("it branches on arithmetic that is not followed"), 1)
     test = at_least(op.data_size("branch"), 1)

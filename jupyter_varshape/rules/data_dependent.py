@@ -21,7 +21,7 @@ def where(op: Op) -> Result:
     rank, value = op.input(0).rank, op.tensors[0].value
     if value is None:
         return count(op, "matches"), rank
-    places = [place for place in np.ndindex(value.shape) if op.decide(value[place])]
+    places = [place for place in np.ndindex(value.shape) if op.decide(value.item(place))]
     return op.result((len(places), rank), places)
 
 
@@ -46,7 +46,7 @@ def list_diff(op: Op) -> Result:
 def non_max_suppression(op: Op) -> Result:
     boxes, corners = op.input(0).with_rank(2)
     op.require_equal(corners, 4)
-    op.require_equal(boxes, *op.input(1).with_rank(1), "it gets {0} boxes and {1} scores")
+    op.require_equal(boxes, op.input(1).length, "it gets {0} boxes and {1} scores")
     kept = (op.input(2).integer() if op.attr("pad_to_max_output_size") else op.data_size("boxes"),)
     return [kept, kept, ()] if op.node.op.endswith("5") else [kept, ()]
 
@@ -73,7 +73,7 @@ def partition(op: Op) -> Result:
 @shape_rule("SegmentSum SegmentMean SegmentMax SegmentMin SegmentProd")
 def segments(op: Op) -> Shape:
     rows, *rest = op.input(0).with_rank_at_least(1)
-    op.require_equal(rows, *op.input(1).with_rank(1))
+    op.require_equal(rows, op.input(1).length)
     return (count(op, "segments"), *rest)
 
 

@@ -100,7 +100,7 @@ def convert(op: Op) -> Tensor:
 def filled_like(op: Op) -> Tensor:
     shape, element = op.input(0).shape, int(op.node.op == "OnesLike")
     convert = cast("int32", op.attr("T"))
-    filled = op.result(shape, np.full(shape, convert(element)) if convert and is_small(shape) else None)  # type: ignore[arg-type]
+    filled = op.result(shape, np.full(shape, convert(element)) if convert and is_small(shape) else None)
     filled.handle = op.tensors[0].handle
     return filled
 
@@ -161,7 +161,7 @@ def bias_add(op: Op) -> Shape:
 def batch_norm(op: Op) -> Result:
     shape = op.input(0).with_rank(len(op.attr("data_format")))
     channels = op.require_equal(
-        op.to_nhwc(shape)[-1], *op.input(1).with_rank(1), _PER_CHANNEL, cause="channels"
+        op.to_nhwc(shape)[-1], op.input(1).length, _PER_CHANNEL, cause="channels"
     )
     return [shape, (channels,), (channels,), (channels,), (channels,), Tensor(None, op.depends)]
 
@@ -169,7 +169,7 @@ def batch_norm(op: Op) -> Result:
 @shape_rule("FakeQuantWithMinMaxVarsPerChannel")
 def fake_quant_per_channel(op: Op) -> Shape:
     shape = op.input(0).with_rank_at_least(1)
-    op.require_equal(shape[-1], *op.input(1).with_rank(1), _PER_CHANNEL, cause="channels")
+    op.require_equal(shape[-1], op.input(1).length, _PER_CHANNEL, cause="channels")
     return shape
 
 

@@ -20,7 +20,7 @@ def resize(op: Op) -> Shape:
 @shape_rule("CropAndResize")
 def crop_and_resize(op: Op) -> Shape:
     _, h, w, c = op.input(0).with_rank(4)
-    boxes = op.require_equal(op.input(1).with_rank(2)[0], *op.input(2).with_rank(1))
+    boxes = op.require_equal(op.input(1).with_rank(2)[0], op.input(2).length)
     for size in h, w, *(crop := op.input(3).ints()):
         op.require_at_least(size, 1)
     return (boxes, *crop, c)

@@ -112,7 +112,7 @@ def top_k(op: Op) -> Result:
 
 @shape_rule("InTopKV2")
 def in_top_k(op: Op) -> Shape:
-    return (op.require_equal(op.input(0).with_rank(2)[0], *op.input(1).with_rank(1)),)
+    return (op.require_equal(op.input(0).with_rank(2)[0], op.input(1).length),)
 
 
 @shape_rule("UpperBound LowerBound")
@@ -129,7 +129,7 @@ def stitch(op: Op) -> Tensor:
         return op.result(
             (op.data_size() if op.depends & DATA else op.unknown_size("its indices are lost"), *rest)
         )
-    rows = {}
+    rows: dict[int, object] = {}
     for indices, values in zip(op.inputs[:count], op.inputs[count:], strict=True):
-        rows.update(zip(indices.constants(), values.elements().reshape(-1, *rest), strict=True))  # type: ignore[call-overload]
+        rows.update(zip(indices.constants(), values.elements().reshape(-1, *rest), strict=True))
     return op.result((len(rows), *rest), [rows[index] for index in range(len(rows))])

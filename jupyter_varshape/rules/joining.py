@@ -99,8 +99,8 @@ def pad(op: Op) -> Tensor:
             if mode and (amount != 0 or mode == "REFLECT"):
                 op.require_at_least(size, amount + (mode == "REFLECT"))
     padded = tuple(size + before + after for size, (before, after) in zip(shape, pairs, strict=True))
-    values = [tensor.value for tensor in op.tensors] if len(padded) <= 2 and is_small(padded) else [None]
+    values: Any = [tensor.value for tensor in op.tensors] if len(padded) <= 2 and is_small(padded) else [None]
     if mode or any(value is None for value in values):
         return op.result(padded)
-    filler = values[2].item() if len(values) > 2 else 0  # type: ignore[union-attr]
-    return op.result(padded, np.pad(values[0], pairs, constant_values=filler))  # type: ignore[call-overload]
+    filler = values[2].item() if len(values) > 2 else 0
+    return op.result(padded, np.pad(values[0], np.array(pairs, int), constant_values=filler))

@@ -63,7 +63,7 @@ def same_matrices(op: Op) -> Shape:
 
 def _square(op: Op) -> Shape:
     shape = op.input(0).with_rank_at_least(2)
-    op.require_equal(*shape[-2:], "it needs square matrices, and gets {0} by {1}")
+    op.require_equal(shape[-2], shape[-1], "it needs square matrices, and gets {0} by {1}")
     return shape
 
 

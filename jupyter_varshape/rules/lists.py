@@ -56,7 +56,7 @@ def _list(op: Op, items: Items) -> Tensor:
 
 @shape_rule("TensorListReserve")
 def reserve(op: Op) -> Tensor:
-    return _list(op, Items(*op.input(1).as_shape(), None, _declared(op, 0)))  # type: ignore[call-arg]
+    return _list(op, Items(op.input(1).as_shape()[0], None, _declared(op, 0)))
 
 
 @shape_rule("EmptyTensorList")
@@ -135,7 +135,7 @@ def stack(op: Op) -> Shape:
 def gather(op: Op) -> Shape:
     if op.node.op == "TensorListGather":
         require_in_range(op, op.tensors[1], _items(op).length)
-    return (*op.input(1).with_rank(1), *_element(op))
+    return (op.input(1).length, *_element(op))
 
 
 @shape_rule("TensorListConcatV2 TensorListConcat TensorArrayConcatV3")
@@ -162,7 +162,7 @@ def write(op: Op) -> Shape:
     """A tensor array is a resource: its handle stays, and its contents change."""
     shape = op.input(2).shape
     if op.node.op == "TensorArrayScatterV3":
-        op.require_equal(shape[0], *op.input(1).with_rank(1))
+        op.require_equal(shape[0], op.input(1).length)
         require_in_range(op, op.tensors[1], _items(op).length)
         shape = shape[1:]
     _items(op).element = _with_element(op, shape)

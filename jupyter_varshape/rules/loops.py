@@ -58,8 +58,9 @@ def _at_step(tensors: Sequence[Tensor], strides: Sequence[int | None], step: Dim
     def at_step(tensor: Tensor, stride: int | None) -> Tensor:
         if stride == 0:
             return tensor
-        counted = stride is not None and tensor.value is not None and tensor.shape == ()
-        value = objects(tensor.value.item() + stride * step) if counted else None  # type: ignore[union-attr,operator]
+        value = None
+        if stride is not None and tensor.value is not None and tensor.shape == ():
+            value = objects(tensor.value.item() + stride * step)
         return Tensor(tensor.shape, tensor.depends | SIZES, value, handle=tensor.handle)
 
     return list(map(at_step, tensors, strides))

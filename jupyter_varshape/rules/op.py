@@ -62,7 +62,7 @@ class Op:
     ) -> Tensor:
         """An output of which more than the shape is known."""
         if value is not None:
-            value = objects(value).reshape(shape) if shape is not None and is_small(shape) else None  # type: ignore[arg-type]
+            value = objects(value).reshape(shape) if shape is not None and is_small(shape) else None
         return Tensor(shape, self.depends, value, extent, handle)
 
     def moved(self, shape: Shape, move: Callable[[np.ndarray], Any] = np.asarray, index: int = 0) -> Tensor:
@@ -176,6 +176,11 @@ class Input:
     def rank(self) -> int:
         return len(self.shape)
 
+    @property
+    def length(self) -> Dim:
+        """Of a vector."""
+        return self.with_rank(1)[0]
+
     def with_rank(self, rank: int) -> Shape:
         if self.tensor.shape is None:
             return tuple(self.op.unknown_size("the shape of its input is unknown") for _ in range(rank))
@@ -196,9 +201,9 @@ class Input:
         tensor, op = self.tensor, self.op
         if tensor.value is not None:
             return tensor.value
-        if not is_small(self.shape):
+        if not is_small(shape := self.shape):
             raise UndecidedError("it takes sizes from a tensor of varying length")
-        values = np.empty(self.shape, object)  # type: ignore[arg-type]
+        values: np.ndarray = np.empty(shape, object)
         for place in np.ndindex(values.shape):
             values[place] = (
                 op.data_size("size", -inf)

@@ -33,7 +33,7 @@ def reduction(op: Op) -> Tensor:
         return op.result(shape, extent[name == "Maximum"] if extent and extent.exact else None)
     axes = op.input(1).axes(source.value.ndim) if source.value.ndim else []
     if not source.value.size:
-        return op.result(shape, None if start is None else np.full(shape, start))  # type: ignore[arg-type]
+        return op.result(shape, None if start is None else np.full(shape, start))
     moved = np.moveaxis(source.value, axes, range(len(axes)))
     columns = moved.reshape(-1, int(np.prod(moved.shape[len(axes) :]))).T
     return op.result(shape, [reduce(step, column) for column in columns])

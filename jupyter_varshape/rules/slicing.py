@@ -60,7 +60,8 @@ def slice_items(op: Op, rank: int) -> list[Any]:
 @shape_rule("StridedSlice")
 def strided_slice(op: Op) -> Tensor:
     shape = op.input(0).shape
-    sizes, out, fixed = iter(shape), [], True
+    sizes, fixed = iter(shape), True
+    out: list[Dim] = []
     for item in (items := slice_items(op, len(shape))):
         if item is None:
             out.append(1)
@@ -146,7 +147,7 @@ def unpack(op: Op) -> Result:
 def reverse(op: Op) -> Tensor:
     shape = op.input(0).shape
     axes = op.input(1).axes(len(shape))
-    return op.moved(shape, lambda value: np.flip(value, axes))
+    return op.moved(shape, lambda value: np.flip(value, tuple(axes)))
 
 
 @shape_rule("Roll")
@@ -157,5 +158,5 @@ def roll(op: Op) -> Tensor:
 @shape_rule("ReverseSequence")
 def reverse_sequence(op: Op) -> Shape:
     shape = op.input(0).shape
-    op.require_equal(shape[op.attr("batch_dim")], *op.input(1).with_rank(1))
+    op.require_equal(shape[op.attr("batch_dim")], op.input(1).length)
     return shape

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from math import prod
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -62,7 +61,7 @@ class Tensor:
 
     def constant(self, limit: int = _MAX_SCANNED) -> np.ndarray | None:
         """The elements of a Const."""
-        if self._proto is None or self.shape is None or prod(self.shape) > limit:  # type: ignore[arg-type,operator]
+        if self._proto is None or self.shape is None or not is_small(self.shape, limit):
             return None
         return array_of(self._proto)
 
@@ -78,8 +77,13 @@ class Tensor:
         return self._extent
 
 
-def is_small(shape: Shape) -> bool:
-    return all(type(size) is int for size in shape) and 0 <= prod(shape) <= MAX_TRACKED  # type: ignore[arg-type,operator]
+def is_small(shape: Shape, limit: int = MAX_TRACKED) -> TypeGuard[tuple[int, ...]]:
+    count = 1
+    for size in shape:
+        if type(size) is not int or size < 0:
+            return False
+        count *= size
+    return count <= limit
 
 
 def objects(elements: Any) -> np.ndarray:

@@ -50,12 +50,12 @@ def ngrams(op: Op) -> Result:
 @shape_rule("UnicodeDecode UnicodeDecodeWithOffsets")
 def unicode_decode(op: Op) -> Result:
     characters = op.data_size("characters")
-    return [(op.input(0).with_rank(1)[0] + 1,), (characters,), (characters,)]
+    return [(op.input(0).length + 1,), (characters,), (characters,)]
 
 
 @shape_rule("UnicodeEncode")
 def unicode_encode(op: Op) -> Shape:
-    return (op.input(1).with_rank(1)[0] - 1,)
+    return (op.input(1).length - 1,)
 
 
 @shape_rule("HashTable HashTableV2 MutableHashTableV2 MutableHashTableOfTensorsV2 MutableDenseHashTableV2")
