@@ -35,6 +35,7 @@ class BucketPlan:
 
     buckets: tuple[Bucket, ...]
     unplaced: int
+    axes: int = 2  # with 1, each size is a length and a width of 1
 
     @property
     def sizes(self) -> list[Size]:
@@ -51,7 +52,7 @@ class BucketPlan:
 
     def __repr__(self) -> str:
         lines = [f"{'bucket':>13}  {'images':>9}  padding"]
-        lines += [_row(f"{bucket.size[0]} x {bucket.size[1]}", [bucket]) for bucket in self.buckets]
+        lines += [_row(" x ".join(map(str, bucket.size[: self.axes])), [bucket]) for bucket in self.buckets]
         if self.buckets:
             lines.append(_row("all", self.buckets))
         if self.unplaced:
@@ -60,7 +61,7 @@ class BucketPlan:
         return "\n".join(lines)
 
 
-def plan_buckets(sizes: Mapping[Size, int], count: int, round_up: RoundUp) -> BucketPlan:
+def plan_buckets(sizes: Mapping[Size, int], count: int, round_up: RoundUp, axes: int = 2) -> BucketPlan:
     """At most `count` buckets for data with these (height, width) sizes, each with its number of images.
 
     `round_up(height, width)` gives the next accepted size, or None. Holding every image comes before saving
@@ -73,9 +74,11 @@ def plan_buckets(sizes: Mapping[Size, int], count: int, round_up: RoundUp) -> Bu
         if rounded := round_up(*size):
             needs[rounded] += images
     if len(needs) <= count:
-        return _plan(sizes, needs)
+        return _plan(sizes, needs, axes)
     groups = _group(needs, _search(needs, count, round_up))
-    return _plan(sizes, [_tightened(bucket, held, round_up) for bucket, held in groups.items() if bucket])
+    return _plan(
+        sizes, [_tightened(bucket, held, round_up) for bucket, held in groups.items() if bucket], axes
+    )
 
 
 def _search(needs: Mapping[Size, int], count: int, round_up: RoundUp) -> list[Size]:
@@ -151,7 +154,7 @@ def _group(sizes: Iterable[Size], buckets: list[Size]) -> dict[Size | None, list
     return groups
 
 
-def _plan(sizes: Mapping[Size, int], chosen: Iterable[Size]) -> BucketPlan:
+def _plan(sizes: Mapping[Size, int], chosen: Iterable[Size], axes: int) -> BucketPlan:
     groups = _group(sizes, list(chosen))
     buckets = [
         Bucket(bucket, sum(sizes[size] for size in held), sum(sizes[size] * prod(size) for size in held))
@@ -159,7 +162,7 @@ def _plan(sizes: Mapping[Size, int], chosen: Iterable[Size]) -> BucketPlan:
         if bucket
     ]
     unplaced = sum(sizes[size] for size in groups.get(None, []))
-    return BucketPlan(tuple(sorted(buckets, key=lambda bucket: _by_area(bucket.size))), unplaced)
+    return BucketPlan(tuple(sorted(buckets, key=lambda bucket: _by_area(bucket.size))), unplaced, axes)
 
 
 def _row(name: str, buckets: Iterable[Bucket]) -> str:

@@ -17,7 +17,7 @@ from jupyter_varshape.feed.decode import MAX_PIXELS
 from jupyter_varshape.feed.grouping import group_alike
 from jupyter_varshape.feed.item import Item, image_pixels, image_shape
 from jupyter_varshape.feed.labels import Labeller, Labels, with_labels
-from jupyter_varshape.feed.layout import CANONICAL, check_layout
+from jupyter_varshape.feed.layout import CANONICAL, ArrayLayout, check_layout
 from jupyter_varshape.feed.preprocess import preprocess, to_layout
 from jupyter_varshape.feed.sources import PathLike, is_stream, read_images
 from jupyter_varshape.feed.step_warnings import step_warnings
@@ -86,7 +86,7 @@ def images(
     random = np.random.default_rng(seed) if shuffle else None
 
     def read() -> Iterator[_Entry]:
-        items = read_images(source, root=root, source_layout=source_layout, max_pixels=max_pixels)
+        items = read_images(source, root=root, layout=ArrayLayout(source_layout), max_pixels=max_pixels)
         return loader.measured(with_labels(items, labels))
 
     streams = is_stream(source)

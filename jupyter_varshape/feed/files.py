@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.feed.file_names import is_image, is_list_file, is_tfrecord
-from jupyter_varshape.feed.item import Item
+from jupyter_varshape.feed.item import Counted, Item
 from jupyter_varshape.feed.list_file import read_list_file
 from jupyter_varshape.feed.tfrecords import read_tfrecords
 
@@ -56,7 +56,7 @@ def _walk(folder: Path, prefix: str = "", ancestors: tuple[Path, ...] = ()) -> I
 def _read_files(names: Iterable[str], base: Path, subject: str) -> Iterator[Item]:
     names = sorted(names)
     if images := [name for name in names if is_image(name)]:
-        return (Item(name, base / name, label=_top_folder(name)) for name in images)
+        return Counted((Item(name, base / name, _top_folder(name)) for name in images), len(images))
     if records := [base / name for name in names if is_tfrecord(name)]:
         return read_tfrecords(records)
     raise InputError(f"{subject} no images or TFRecords. Check the path and the files' extensions.")

@@ -1,5 +1,6 @@
 """One sample of a source, and how it gets from a file to pixels."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,19 @@ class Item:
     data: Any = None
     label: Any = None
     error: str | None = None
+
+
+class Counted(Iterator[Item]):
+    """Items that are made as they are taken, with their expected number for `operator.length_hint`."""
+
+    def __init__(self, items: Iterator[Item], expected: int) -> None:
+        self._items, self._expected = items, expected
+
+    def __next__(self) -> Item:
+        return next(self._items)
+
+    def __length_hint__(self) -> int:
+        return self._expected
 
 
 def image_shape(item: Item, color: str = "rgb", max_pixels: int = MAX_PIXELS) -> tuple[int, ...]:

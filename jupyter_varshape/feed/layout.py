@@ -1,5 +1,6 @@
 """Image layouts, written as the order of the axes N, H, W and C."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,29 +22,52 @@ def check_layout(layout: str, argument: str = "layout") -> None:
         )
 
 
-def as_nhwc(array: NDArray[Any], source_layout: str | None = None, *, stacked: bool = False) -> NDArray[Any]:
-    """A view of one image or several as (N, H, W, C).
+@dataclass(frozen=True)
+class ArrayLayout:
+    """How to read arrays: as the user has `given`; else as `expected`, if they have its `channels`; else by shape.
 
-    `stacked` says that the array is a whole source, so that three axes may well be (N, H, W).
-    A `source_layout` may leave out or name N whether or not the array has that axis.
+    Either layout may leave out or name N whether or not an array has that axis.
     """
-    if array.dtype.kind not in "buif" or not 2 <= array.ndim <= 4 or array.size == 0:
-        raise InputError(
-            f"An array of shape {array.shape} and type {array.dtype} is not an image. "
-            "Give numbers with a height and a width; labels go in labels=."
-        )
-    layout = _fit(source_layout, array.shape) if source_layout else _infer(array.shape, stacked)
-    missing = "".join(axis for axis in CANONICAL if axis not in layout)
-    expanded = array.reshape((1,) * len(missing) + array.shape)
-    return np.transpose(expanded, [(missing + layout).index(axis) for axis in CANONICAL])
+
+    given: str | None = None
+    expected: str | None = None
+    channels: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.given is not None:
+            check_layout(self.given, "source_layout")
+
+    def of(self, shape: tuple[int, ...], stacked: bool = False) -> str:
+        """`stacked` says that the array is a whole source, so that three axes may well be (N, H, W)."""
+        if self.given:
+            if layout := _fit(self.given, shape):
+                return layout
+            raise InputError(
+                f'source_layout="{self.given}" does not fit an array of shape {shape}. Name each axis once.'
+            )
+        layout = self.expected and _fit(self.expected, shape)
+        if layout and self.channels in (None, shape[layout.index("C")] if "C" in layout else 1):
+            return layout
+        if self.channels == 1 and len(shape) == 3 and shape[-1] > max(_CHANNEL_COUNTS):
+            return "NHW"
+        return _infer(shape, stacked)
+
+    def as_nhwc(self, array: NDArray[Any], stacked: bool = False) -> NDArray[Any]:
+        """A view of one image or several as (N, H, W, C)."""
+        if array.dtype.kind not in "buif" or not 2 <= array.ndim <= 4 or array.size == 0:
+            raise InputError(
+                f"An array of shape {array.shape} and type {array.dtype} is not an image. "
+                "Give numbers with a height and a width; labels go in labels=."
+            )
+        layout = self.of(array.shape, stacked)
+        missing = "".join(axis for axis in CANONICAL if axis not in layout)
+        expanded = array.reshape((1,) * len(missing) + array.shape)
+        return np.transpose(expanded, [(missing + layout).index(axis) for axis in CANONICAL])
 
 
-def _fit(layout: str, shape: tuple[int, ...]) -> str:
+def _fit(layout: str, shape: tuple[int, ...]) -> str | None:
     single = layout.replace("N", "")
-    for candidate in (layout, single, "N" + single):
-        if len(candidate) == len(shape):
-            return candidate
-    raise InputError(f'source_layout="{layout}" does not fit an array of shape {shape}. Name each axis once.')
+    return next((each for each in (layout, single, "N" + single) if len(each) == len(shape)), None)
 
 
 def _infer(shape: tuple[int, ...], stacked: bool) -> str:

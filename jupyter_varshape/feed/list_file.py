@@ -10,7 +10,7 @@ from pathlib import Path
 
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.feed.file_names import IMAGE_EXTENSION
-from jupyter_varshape.feed.item import Item
+from jupyter_varshape.feed.item import Counted, Item
 
 # The extension ends the path, so that paths and labels can both hold spaces without quotes.
 _LINE = re.compile(
@@ -37,8 +37,8 @@ def read_list_file(path: Path, root: Path) -> Iterator[Item]:
     lines = [(number, line) for number, line in stripped if line and not line.startswith("#")]
     if not any(_LINE.fullmatch(line) for _, line in lines):
         raise InputError(f'{path} names no images. Write lines such as "cats/1.jpg 0", and save it as UTF-8.')
-    body = dropwhile(lambda numbered: "." not in numbered[1], lines)
-    return (_item(line, f"Line {number} of {path}", root) for number, line in body)
+    body = list(dropwhile(lambda numbered: "." not in numbered[1], lines))
+    return Counted((_item(line, f"Line {number} of {path}", root) for number, line in body), len(body))
 
 
 def _item(line: str, place: str, root: Path) -> Item:

@@ -1,10 +1,12 @@
 """The preprocessing steps as plain TensorFlow ops: the same code eagerly, in a function and in an export."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import tensorflow as tf
 
 from jupyter_varshape.errors import InputError
+from jupyter_varshape.feed.axis_ops import shape_of
 from jupyter_varshape.feed.decode import MAX_PIXELS
 from jupyter_varshape.feed.graph_decode import decode_in_graph
 from jupyter_varshape.feed.layout import CANONICAL
@@ -22,20 +24,32 @@ from jupyter_varshape.spec.steps import (
 
 
 def preprocess(
-    image: tf.Tensor, steps: Sequence[Step], layout: str = CANONICAL, max_pixels: int = MAX_PIXELS
+    image: Any, steps: Sequence[Step], layout: str = CANONICAL, dtype: str = "float32"
 ) -> tf.Tensor:
-    """A float32 batch in `layout`, from one encoded image, (H, W, C) pixels or an (N, H, W, C) batch.
+    """A batch in `layout`, from (H, W, C) pixels or an (N, H, W, C) batch. Decoding has been done.
 
-    Height and width may be open, so one trace serves every size. Pixels pass through `Decode` as they are.
-    Images of different sizes go through one by one, as sharing a batch means padding or grouping them.
+    Height and width may be open, so one trace serves every size.
     """
-    image = tf.convert_to_tensor(image)
-    if image.dtype == tf.string:
-        image = decode_in_graph(image, color_of(steps), max_pixels)
+    image, target = tf.convert_to_tensor(image), tf.as_dtype(dtype)
     batch = image[tf.newaxis] if image.shape.rank == 3 else image
     for step in steps:
+        if isinstance(step, ToTensor | Rescale | Normalize) and not target.is_floating:
+            raise InputError(f"{step} gives fractions, but the model takes {dtype}. Remove the step.")
         batch = _apply(step, batch)
-    return to_layout(tf.cast(batch, tf.float32), layout)
+    if steps and not target.is_floating and batch.dtype != target:
+        if not target.is_integer or target.max < 255:
+            raise InputError(
+                f"The model takes {dtype}, which cannot hold pixels. Remove the preprocess line."
+            )
+        batch = tf.saturate_cast(tf.round(batch), target)
+    return to_layout(tf.cast(batch, target), layout)
+
+
+def size_through(step: Step, height: Any, width: Any) -> tuple[Any, Any]:
+    """The size after a step, for lengths that may be int64 tensors."""
+    if isinstance(step, Resize) and (tf.is_tensor(height) or tf.is_tensor(width)):
+        return step.size_after(tf.cast(height, tf.int64), tf.cast(width, tf.int64), tf.minimum, tf.maximum)
+    return step.size_after(height, width)
 
 
 def to_layout(batch: tf.Tensor, layout: str) -> tf.Tensor:
@@ -66,14 +80,8 @@ def _apply(step: Step, batch: tf.Tensor) -> tf.Tensor:
 
 
 def _resize(step: Resize, batch: tf.Tensor) -> tf.Tensor:
-    if batch.shape[1:3].is_fully_defined():
-        size = step.size_after(batch.shape[1], batch.shape[2])
-    else:
-        shape = tf.shape(batch, tf.int64)
-        size = step.size_after(shape[1], shape[2], tf.minimum, tf.maximum)
-        size = tf.nest.map_structure(
-            lambda side: side if isinstance(side, int) else tf.cast(side, tf.int32), size
-        )
+    sides = size_through(step, *shape_of(batch)[1:3])
+    size = [side if isinstance(side, int) else tf.cast(side, tf.int32) for side in sides]
     if batch.dtype == tf.bool:
         batch = tf.cast(batch, tf.uint8)
     return tf.image.resize(batch, size, method=step.method, antialias=step.antialias)

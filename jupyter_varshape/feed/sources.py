@@ -7,31 +7,35 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from itertools import count
+from numbers import Number
+from operator import length_hint
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from jupyter_varshape.errors import InputError
+from jupyter_varshape.feed.contract import Port
 from jupyter_varshape.feed.decode import MAX_PIXELS, upright_rgb
 from jupyter_varshape.feed.file_names import is_image, is_tfrecord
 from jupyter_varshape.feed.files import read_path
-from jupyter_varshape.feed.item import Item
-from jupyter_varshape.feed.layout import as_nhwc, check_layout
+from jupyter_varshape.feed.item import Counted, Item
+from jupyter_varshape.feed.layout import ArrayLayout
 from jupyter_varshape.feed.tfrecords import read_tfrecords
 
 PathLike = str | os.PathLike[str]
 
 _LONGEST_PATH = 4096
+_BY_SHAPE = ArrayLayout()
 
 
 def read_images(
     source: object,
     *,
     root: PathLike | None = None,
-    source_layout: str | None = None,
+    layout: ArrayLayout = _BY_SHAPE,
     max_pixels: int = MAX_PIXELS,
 ) -> Iterator[Item]:
     """The images of a source, not yet decoded.
@@ -43,11 +47,7 @@ def read_images(
     | TFRecords: a file, folder, glob or list of them | the name in the record, or its index | in the record |
     | one file, encoded image or PIL image; an array of one image or many | file name or index | |
     | any iterable or dataset of those, or of (image, label) | the path as given, or index | as given |
-
-    `source_layout` is the order of an array's axes, for when its shape does not tell.
     """
-    if source_layout is not None:
-        check_layout(source_layout, "source_layout")
     folder = None if root is None else Path(root).expanduser()
     if isinstance(source, str | os.PathLike):
         return read_path(Path(source), folder)
@@ -56,30 +56,47 @@ def read_images(
     if isinstance(source, bytes | Image.Image):
         source = [source]
     elif _is_array(source) and (array := np.asarray(source)).dtype.kind not in "OSU":
-        return (Item(*indexed) for indexed in enumerate(as_nhwc(array, source_layout, stacked=True)))
-    return _image_items(_elements(source), folder or Path(), source_layout, max_pixels)
+        stack = layout.as_nhwc(array, stacked=True)
+        return Counted((Item(*indexed) for indexed in enumerate(stack)), len(stack))
+    items = _image_items(_elements(source), folder or Path(), layout, max_pixels)
+    return Counted(items, 0 if is_stream(source) else length_hint(source))
 
 
-def read_samples(source: object, rank: int | Mapping[str, int]) -> Iterator[Item]:
-    """Samples that are not images, such as sequences and volumes, as arrays without a batch axis.
+def images_given(value: object, layout: ArrayLayout, max_pixels: int = MAX_PIXELS) -> tuple[list[Item], bool]:
+    """The images in one argument of a call, and whether they are a batch rather than a single one."""
+    is_list = isinstance(value, list | tuple) or hasattr(value, "ragged_rank")
+    if is_list and not _is_nested_numbers(value):
+        items = list(_image_items(_elements(list(_unragged(value))), Path(), layout, max_pixels))
+        if not items:
+            raise InputError("The list holds no images. Give at least one.")
+        return items, True
+    images, is_batch = _images_in(value, layout, max_pixels)
+    return [_image_item(index, image, None, Path()) for index, image in enumerate(images)], is_batch
 
-    `rank` is a sample's number of axes: one for each input by name if the samples are dicts. The source is
-    one sample, samples stacked along a first axis, or an iterable of samples or of (sample, label), each with
-    or without a leading batch axis of 1.
+
+def read_samples(source: object, ports: Mapping[str, Port], image: str | None = None) -> Iterator[Item]:
+    """Samples such as sequences and volumes, as dicts of arrays without a batch axis.
+
+    The source is one sample, a batch, or an iterable of samples or of (sample, label), each with or without
+    a batch axis of 1. For several inputs, a sample or a batch is a dict. The input that `image` names is
+    passed on as it is.
     """
-    if isinstance(source, Mapping) and isinstance(rank, Mapping):
-        source = _rows(source, rank)
-    elif _is_array(source):
-        array = np.asarray(source)
-        source = [array] if array.ndim == rank and array.dtype != object else array
-    elif isinstance(source, str | bytes | os.PathLike):
-        raise InputError("This model does not take images, so files cannot be read for it. Pass arrays.")
-    return (_sample_item(index, *labelled, rank) for index, labelled in enumerate(_elements(source)))
+    if isinstance(source, str | bytes | os.PathLike):
+        raise InputError(
+            "Files can be read only for a model whose one input is an image, with axes named as in "
+            "(N, H?, W?, C). Pass arrays, or for a model that takes text, a list of strings."
+        )
+    if _is_array(source) and len(ports) == 1:
+        source = dict.fromkeys(ports, source)
+    if isinstance(source, Mapping):
+        source = _rows(source, ports, image)
+    items = (_sample_item(index, *labelled, ports, image) for index, labelled in enumerate(_elements(source)))
+    return Counted(items, length_hint(source) if not is_stream(source) else 0)
 
 
 def is_stream(source: object) -> bool:
     """Whether listing the source's items would pull data into memory, or might never end."""
-    return not (isinstance(source, os.PathLike | Sequence | Image.Image) or _is_array(source))
+    return not (isinstance(source, os.PathLike | Sequence | Mapping | Image.Image) or _is_array(source))
 
 
 def _is_array(value: object) -> bool:
@@ -92,8 +109,7 @@ def _names_tfrecord(value: object) -> bool:
 
 def _elements(source: object) -> Iterator[tuple[Any, Any]]:
     """Each sample with its label, or None."""
-    if hasattr(source, "ragged_rank"):
-        source = [row.numpy() for row in cast(Any, source)]
+    source = _unragged(source)
     if _is_array(source):
         source = np.atleast_1d(np.asarray(source))
     if isinstance(source, Mapping) or not isinstance(source, Iterable):
@@ -115,96 +131,116 @@ def _snapshot(value: Any) -> Any:
 
 
 def _image_items(
-    elements: Iterable[tuple[Any, Any]], root: Path, source_layout: str | None, max_pixels: int
+    elements: Iterable[tuple[Any, Any]], root: Path, layout: ArrayLayout, max_pixels: int
 ) -> Iterator[Item]:
     indices = count()
     for element, label in elements:
         try:
-            images = _images_in(element, label, source_layout, max_pixels)
+            images, is_batch = _images_in(element, layout, max_pixels)
+            labels = _label_each(label, len(images)) if is_batch else [label]
         except InputError as error:
             yield Item(next(indices), label=label, error=str(error))
-            continue
-        for image, own_label in images:
-            index = next(indices)
-            if isinstance(image, str | os.PathLike):
-                yield Item(str(image), root / os.path.expanduser(image), own_label)  # noqa: PTH111
-            else:
-                yield Item(index, image, own_label)
+        else:
+            for image, own_label in zip(images, labels, strict=True):
+                yield _image_item(next(indices), image, own_label, root)
 
 
-def _images_in(element: Any, label: Any, source_layout: str | None, max_pixels: int) -> list[tuple[Any, Any]]:
-    """The labelled images in one element of an iterable, which may be a batch."""
+def _image_item(index: int, image: Any, label: Any, root: Path) -> Item:
+    if isinstance(image, str | os.PathLike):
+        return Item(str(image), root / os.path.expanduser(image), label)  # noqa: PTH111
+    return Item(index, image, label)
+
+
+def _images_in(element: Any, layout: ArrayLayout, max_pixels: int) -> tuple[Any, bool]:
+    """The images in one element of an iterable, and whether it is a batch."""
     if isinstance(element, Image.Image):
         # Decoded now, because its file may be closed or moved to another frame by the next element.
-        return [(upright_rgb(element, max_pixels).copy(), label)]
-    if isinstance(element, str | os.PathLike):
-        return [(element, label)]
-    if isinstance(element, bytes | bytearray):
-        return [(_path_or_encoded(bytes(element)), label)]
+        return [upright_rgb(element, max_pixels).copy()], False
     if isinstance(element, Mapping | tuple):
         raise InputError(f"A {type(element).__name__} is not an image. Give an image, or (image, label).")
-
-    array = _to_array(element)
-    if array.dtype.kind in "OSU" and all(isinstance(value, bytes) for value in array.flat):
-        images: Any = [_path_or_encoded(value) for value in array.flat]
-        is_batch = array.ndim > 0
-    else:
-        images = as_nhwc(array, source_layout)
-        is_batch = array.ndim == 4 or len(images) > 1 or (array.ndim == 3 and source_layout == "NHW")
-    if label is None or not is_batch or (len(images) == 1 and np.shape(label)[:1] != (1,)):
-        return [(image, label) for image in images]
-    if np.shape(label)[:1] != (len(images),):
-        raise InputError(
-            f"A batch of {len(images)} images has labels of shape {np.shape(label)}. Give one each."
-        )
-    return list(zip(images, np.asarray(label), strict=True))
+    array = _to_array(bytes(element) if isinstance(element, bytearray) else element)
+    if array.size and all(isinstance(value, bytes | str | os.PathLike) for value in array.flat):
+        return [_path_or_encoded(value) for value in array.flat], array.ndim > 0
+    return layout.as_nhwc(array), "N" in layout.of(array.shape)
 
 
-def _path_or_encoded(value: bytes) -> str | bytes:
+def _label_each(label: Any, images: int) -> Sequence[Any]:
+    if label is None or (images == 1 and np.shape(label)[:1] != (1,)):
+        return [label] * images
+    if np.shape(label)[:1] != (images,):
+        raise InputError(f"A batch of {images} images has labels of shape {np.shape(label)}. Give one each.")
+    return list(np.asarray(label))
+
+
+def _path_or_encoded(value: Any) -> Any:
     """A dataset gives file names as bytes too."""
-    return os.fsdecode(value) if len(value) < _LONGEST_PATH and is_image(os.fsdecode(value)) else value
+    is_name = isinstance(value, bytes) and len(value) < _LONGEST_PATH and is_image(os.fsdecode(value))
+    return os.fsdecode(value) if is_name else value
 
 
-def _rows(columns: Mapping[str, Any], ranks: Mapping[str, int]) -> list[Mapping[str, Any]]:
-    if not all(map(_is_array, columns.values())):
-        columns = {name: _to_array(column) for name, column in columns.items()}
-    if any(name not in columns or np.ndim(columns[name]) <= rank for name, rank in ranks.items()):
-        return [columns]
-    lengths = {name: len(columns[name]) for name in ranks}
+def _rows(
+    columns: Mapping[str, Any], ports: Mapping[str, Port], image: str | None
+) -> list[Mapping[str, Any]]:
+    """The samples in a dict that is either one sample or a batch."""
+    rows: dict[str, Any] = {}
+    for name, port in ports.items():
+        column = columns.get(name)
+        if name == image or (isinstance(column, list) and len(set(map(np.shape, column))) > 1):
+            rows[name] = column
+        elif (array := _to_array(column)).dtype == object and array.ndim == 1 and port.sample_rank:
+            rows[name] = array
+        elif port.sample_rank is not None and array.ndim == port.sample_rank + 1:
+            rows[name] = np.moveaxis(array, port.batch_axis or 0, 0)
+        else:
+            return [columns]
+    lengths = {name: len(column) for name, column in rows.items()}
     if len(set(lengths.values())) > 1:
         raise InputError(f"The inputs hold different numbers of samples: {lengths}. Give as many of each.")
-    return [
-        dict(zip(ranks, row, strict=True)) for row in zip(*(columns[name] for name in ranks), strict=True)
-    ]
+    return [dict(zip(rows, row, strict=True)) for row in zip(*rows.values(), strict=True)]
 
 
-def _sample_item(index: int, sample: Any, label: Any, rank: int | Mapping[str, int]) -> Item:
+def _sample_item(index: int, sample: Any, label: Any, ports: Mapping[str, Port], image: str | None) -> Item:
+    if len(ports) == 1 and not isinstance(sample, Mapping):
+        sample = dict.fromkeys(ports, sample)
     try:
-        if not isinstance(rank, Mapping):
-            return Item(index, _unbatched(sample, rank, "The sample"), label)
-        if not isinstance(sample, Mapping) or not sample.keys() >= rank.keys():
-            raise InputError(f"The sample lacks an input. Give a dict with {', '.join(rank)}.")
-        return Item(index, {name: _unbatched(sample[name], rank[name], name) for name in rank}, label)
+        if not isinstance(sample, Mapping) or not sample.keys() >= ports.keys():
+            raise InputError(f"The sample lacks an input. Give a dict with {', '.join(ports)}.")
+        data = {
+            name: sample[name] if name == image else _unbatched(sample[name], name, ports[name])
+            for name in ports
+        }
     except InputError as error:
         return Item(index, label=label, error=str(error))
+    return Item(index, data, label)
 
 
-def _unbatched(sample: object, rank: int, subject: str) -> NDArray[Any]:
-    array = _to_array(sample)
-    if array.ndim == rank + 1 and len(array) == 1:
-        return array[0, ...]
-    if array.ndim != rank:
-        raise InputError(
-            f"{subject} has shape {array.shape}, but should have {rank} axes, or a batch axis of 1 before "
-            "them. Give one sample at a time; for a dataset, use unbatch()."
-        )
-    return array
+def _unbatched(sample: object, name: str, port: Port) -> NDArray[Any]:
+    array, rank = _to_array(sample), port.sample_rank
+    if rank in (None, array.ndim):
+        return array
+    for axis in (port.batch_axis or 0, 0):
+        if array.ndim - 1 == rank and array.shape[axis] == 1:
+            return array.squeeze(axis)
+    raise InputError(
+        f"{name} has shape {array.shape}, but should have {rank} axes, and perhaps a batch axis of 1. "
+        "Give one sample at a time; for a dataset, use unbatch()."
+    )
+
+
+def _unragged(source: Any) -> Any:
+    return [row.numpy() for row in source] if hasattr(source, "ragged_rank") else source
+
+
+def _is_nested_numbers(value: Any) -> bool:
+    while isinstance(value, list | tuple) and value:
+        value = value[0]
+    return isinstance(value, Number)
 
 
 def _to_array(value: object) -> NDArray[Any]:
     try:
         # NumPy's own type for bytes would strip trailing zeros.
-        return np.asarray(value, dtype=object if isinstance(value, bytes) else None)
+        return np.asarray(value, dtype=object if isinstance(value, bytes | str) else None)
     except ValueError as error:
         raise InputError(
             f"The sample is not a regular array ({error}). Give rows of equal length."

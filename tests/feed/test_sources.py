@@ -6,7 +6,8 @@ from PIL import Image
 
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.feed.item import image_pixels
-from jupyter_varshape.feed.sources import read_images, read_samples
+from jupyter_varshape.feed.layout import ArrayLayout
+from jupyter_varshape.feed.sources import read_images
 
 NAMES = ["cats/a b.JPG", "cats/café.png", "dogs/1.Jpeg"]
 
@@ -149,7 +150,9 @@ def test_a_generator_may_reuse_its_buffer():
     ],
 )
 def test_layouts_of_arrays(shape, layout, count, each):
-    assert [item.data.shape for item in read_images(np.zeros(shape), source_layout=layout)] == [each] * count
+    assert [item.data.shape for item in read_images(np.zeros(shape), layout=ArrayLayout(layout))] == [
+        each
+    ] * count
 
 
 @pytest.mark.parametrize("shape", [(3, 28, 28), (2, 3, 8, 3), (2, 8, 8, 8)])
@@ -161,16 +164,3 @@ def test_an_ambiguous_array_asks_for_its_layout(shape):
 def test_one_bad_element_leaves_the_rest():
     items = list(read_images([picture(), None, {"a": 1}, [[1], [1, 2]], picture()]))
     assert [bool(item.error) for item in items] == [False, True, True, True, False]
-
-
-def test_samples_with_or_without_a_batch_axis():
-    items = list(read_samples([np.ones((5, 2)), np.ones((1, 7, 2)), np.ones((2, 7, 2))], 2))
-    assert [item.data.shape for item in items[:2]] == [(5, 2), (7, 2)]
-    assert "one sample at a time" in items[2].error
-
-
-def test_dicts_of_columns_and_of_samples():
-    ranks = {"ids": 1, "mask": 1}
-    assert len(list(read_samples({"ids": np.ones((4, 6)), "mask": np.ones((4, 6))}, ranks))) == 4
-    good, bad = read_samples([{"ids": [1, 2], "mask": [[1, 1]]}, {"ids": [1]}], ranks)
-    assert good.data["mask"].shape == (2,) and "ids, mask" in bad.error

@@ -1,0 +1,132 @@
+"""An export with its preprocessing inside. Each image of a batch runs alone, at its own size, as in `run`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from jupyter_varshape.errors import ModelError
+from jupyter_varshape.export.serving import Serving, spec_of
+from jupyter_varshape.feed import axis_ops
+from jupyter_varshape.feed.graph_decode import decode_in_graph
+from jupyter_varshape.feed.preprocess import preprocess
+from jupyter_varshape.spec.steps import Decode, Step
+
+SIZE_SUFFIX = "_size"
+
+
+class FusedImages:
+    """Takes encoded images, or without `Decode` a padded (N, H, W, C) batch and the true sizes."""
+
+    def __init__(self, serving: Serving, steps: Sequence[Step], max_pixels: int) -> None:
+        self._serving, self._steps, self._max_pixels = serving, steps, max_pixels
+        contract = self._contract = serving.feeder.contract
+        self._image, self._port = contract.require_image("Preprocessing")
+        self._decodes = isinstance(steps[0], Decode)
+        self.specs = {self._image: tf.TensorSpec([None], tf.string)}
+        if not self._decodes:
+            self.specs[self._image] = tf.TensorSpec([None, None, None, self._port.channels], tf.float32)
+            self.specs[_size_name(self._image, contract.inputs)] = tf.TensorSpec([None, 2], tf.int32)
+        for name, port in contract.inputs.items():
+            if name != self._image:
+                self.specs[name] = spec_of(port, open_batch=True)
+
+    def __call__(self, inputs: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        count = tf.shape(inputs[self._image])[0]
+        with tf.control_dependencies(
+            [tf.debugging.Assert(count > 0, ["The batch is empty. Give an image."])]
+        ):
+            count = tf.identity(count)
+        one = tf.function(self._one, autograph=False).get_concrete_function(
+            self.specs, tf.TensorSpec([], tf.int32)
+        )
+        names, static = list(one.structured_outputs), one.output_shapes
+
+        def keep(row: tf.Tensor, values: list[Any], sizes: list[Any]) -> tuple[Any, ...]:
+            outputs = one(dict(inputs), row)
+            return (
+                row + 1,
+                [kept.write(row, outputs[name]) for name, kept in zip(names, values, strict=True)],
+                [kept.write(row, tf.shape(outputs[name])) for name, kept in zip(names, sizes, strict=True)],
+            )
+
+        values = [
+            tf.TensorArray(one.output_dtypes[name], count, element_shape=static[name], infer_shape=False)
+            for name in names
+        ]
+        sizes = [tf.TensorArray(tf.int32, count) for _ in names]
+        _, values, sizes = tf.while_loop(
+            lambda row, *_: row < count, keep, (0, values, sizes), parallel_iterations=2
+        )
+        outputs = {}
+        for name, kept, size in zip(names, values, sizes, strict=True):
+            if static[name].is_fully_defined():
+                outputs[name] = kept.stack()
+            else:
+                true_sizes = outputs[_size_name(name, self._contract.outputs)] = size.stack()
+                outputs[name] = _padded_stack(kept, true_sizes)
+        return outputs
+
+    def taking_ragged(self, signature: Any) -> Any:
+        """A signature cannot take a ragged tensor, so this function stands in front of it."""
+        if self._decodes:
+            return None
+        others = list(self.specs.values())[2:]
+
+        def serve(images: Any, *rest: tf.Tensor) -> Any:
+            if isinstance(images, tf.RaggedTensor):
+                heights = images.row_lengths()
+                widths = tf.gather(images.values.row_lengths(), images.row_starts())
+                sizes, images = tf.cast(tf.stack([heights, widths], 1), tf.int32), images.to_tensor()
+            else:
+                sizes = tf.broadcast_to(tf.shape(images)[1:3], [tf.shape(images)[0], 2])
+            return signature(tf.ensure_shape(tf.cast(images, tf.float32), shape), sizes, *rest)
+
+        shape, function = self.specs[self._image].shape, tf.function(serve, autograph=False)
+        for dtype in (tf.uint8, tf.float32):
+            function.get_concrete_function(tf.TensorSpec(shape, dtype), *others)
+            function.get_concrete_function(tf.RaggedTensorSpec(shape, dtype, ragged_rank=2), *others)
+            function.get_concrete_function(tf.RaggedTensorSpec([None] * 4, dtype, ragged_rank=3), *others)
+        return function
+
+    def _one(self, inputs: Mapping[str, tf.Tensor], row: tf.Tensor) -> dict[str, tf.Tensor]:
+        contract, image = self._contract, inputs[self._image][row]
+        if self._decodes:
+            image = decode_in_graph(image, contract.color, self._max_pixels)
+        else:
+            size = inputs[self._image + SIZE_SUFFIX][row]
+            image = tf.slice(image, [0, 0, 0], [size[0], size[1], -1])
+            image.set_shape([None, None, self._port.channels])
+        sample = {
+            name: inputs[name]
+            if port.batch_axis is None
+            else tf.gather(inputs[name], [row], axis=port.batch_axis)
+            for name, port in contract.inputs.items()
+            if name != self._image
+        }
+        sample[self._image] = preprocess(image, self._steps, str(self._port.layout), self._port.dtype)
+        outputs = self._serving(sample, self._steps, axis_ops.shape_of(image)[:2])
+        axes = {name: port.batch_axis for name, port in contract.outputs.items()}
+        return {
+            name: each if axes[name] is None else tf.squeeze(each, axes[name])
+            for name, each in outputs.items()
+        }
+
+
+def _padded_stack(kept: tf.TensorArray, sizes: tf.Tensor) -> tf.Tensor:
+    def padded(row: tf.Tensor) -> tf.Tensor:
+        lack = tf.reduce_max(sizes, axis=0) - sizes[row]
+        filler = tf.zeros([], kept.dtype)
+        return tf.pad(kept.read(row), tf.stack([tf.zeros_like(lack), lack], 1), constant_values=filler)
+
+    element = tf.TensorSpec(kept.element_shape, kept.dtype)
+    return tf.map_fn(padded, tf.range(tf.shape(sizes)[0]), fn_output_signature=element)
+
+
+def _size_name(name: str, taken: Mapping[str, object]) -> str:
+    if name + SIZE_SUFFIX in taken:
+        raise ModelError(
+            f"The export needs the name {name + SIZE_SUFFIX} for the true sizes of {name}, but the model uses "
+            "it. Leave that one out with --outputs, or export with preprocess=False."
+        )
+    return name + SIZE_SUFFIX

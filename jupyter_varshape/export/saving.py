@@ -1,0 +1,63 @@
+"""`model.export`: the signature, and getting it safely onto the disk."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from jupyter_varshape.bridge.failures import cause_of
+from jupyter_varshape.errors import ModelError
+from jupyter_varshape.export.fused import FusedImages
+from jupyter_varshape.export.replacing import replacing
+from jupyter_varshape.export.serving import Serving, spec_of
+from jupyter_varshape.feed.feeder import Feeder
+from jupyter_varshape.feed.fitting import Padding
+from jupyter_varshape.graph.nodes import Graph
+from jupyter_varshape.graph.source import Source
+from jupyter_varshape.runtime.program import for_saving
+from jupyter_varshape.spec.steps import Step
+
+
+def export(
+    feeder: Feeder,
+    source: Source,
+    graph: Graph,
+    path: Path,
+    *,
+    overwrite: bool,
+    steps: Sequence[Step],
+    on_mismatch: str,
+    restore: bool,
+    padding: Padding,
+    max_pixels: int,
+) -> None:
+    feeder.check_options(on_mismatch, restore, padding)
+    if on_mismatch == "pad":
+        feeder.warn_of_padding()
+    try:
+        with replacing(path, overwrite, source.path) as folder:
+            module, program = for_saving(source, graph)
+            serving = Serving(feeder, program, on_mismatch, padding, restore)
+            if steps:
+                fused = FusedImages(serving, steps, max_pixels)
+                signature = _function(fused, fused.specs)
+                module.serve = fused.taking_ragged(signature) or signature
+            else:
+                specs = {name: spec_of(port) for name, port in feeder.contract.inputs.items()}
+                module.serve = signature = _function(serving, specs)
+            module.__call__ = module.serve
+            tf.saved_model.save(module, str(folder), signatures=signature.get_concrete_function())
+    except (OSError, tf.errors.OpError) as error:
+        raise ModelError(
+            f"The export to {path} failed, and nothing there has changed: {cause_of(error)}. "
+            "Check the free space and the rights."
+        ) from error
+
+
+def _function(compute: Any, specs: dict[str, tf.TensorSpec]) -> Any:
+    def serve(*tensors: tf.Tensor) -> Any:
+        return compute(dict(zip(specs, tensors, strict=True)))
+
+    named = [tf.TensorSpec(spec.shape, spec.dtype, name) for name, spec in specs.items()]
+    return tf.function(serve, input_signature=named, autograph=False)

@@ -1,0 +1,42 @@
+"""What an export computes for one batch."""
+
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+
+from jupyter_varshape.feed.axis_ops import shape_of
+from jupyter_varshape.feed.contract import Port
+from jupyter_varshape.feed.feeder import Feeder, Network
+from jupyter_varshape.feed.fitting import Padding
+from jupyter_varshape.feed.graph_call import call_in_graph
+from jupyter_varshape.feed.restoring import restore_size
+from jupyter_varshape.spec.steps import Step
+
+
+@dataclass(frozen=True)
+class Serving:
+    feeder: Feeder
+    network: Network
+    on_mismatch: str
+    padding: Padding
+    restore: bool
+
+    def __call__(
+        self, inputs: Mapping[str, Any], steps: Sequence[Step] = (), raw_size: Sequence[Any] = ()
+    ) -> dict[str, tf.Tensor]:
+        """If the image has been through `steps`, `raw_size` is its height and width before them."""
+        outputs = call_in_graph(self.feeder, self.network, inputs, self.on_mismatch, self.padding)
+        if not self.restore:
+            return outputs
+        name, port = self.feeder.contract.require_image("restore=True")
+        size = raw_size or [shape_of(inputs[name])[port.roles.index(side)] for side in "HW"]
+        return restore_size(self.feeder.contract, outputs, steps, size)
+
+
+def spec_of(port: Port, open_batch: bool = False) -> tf.TensorSpec:
+    lengths = None if port.shape is None else [each if isinstance(each, int) else None for each in port.shape]
+    if lengths and open_batch and port.batch_axis is not None:
+        lengths[port.batch_axis] = None
+    return tf.TensorSpec(lengths, port.dtype)

@@ -1,0 +1,163 @@
+"""`model(x)`: one batch, or one sample, from the user's hands to the network and back."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+from jupyter_varshape.errors import InputError
+from jupyter_varshape.feed.axis_ops import shape_of
+from jupyter_varshape.feed.dtypes import cast
+from jupyter_varshape.feed.feeder import Feeder
+from jupyter_varshape.feed.fitting import Padding
+from jupyter_varshape.feed.graph_call import call_in_graph
+from jupyter_varshape.feed.item import image_pixels
+from jupyter_varshape.feed.restoring import restore_size
+from jupyter_varshape.feed.sources import images_given
+from jupyter_varshape.spec.steps import Step, size_after
+
+_PLAIN_PADDING = Padding()
+
+
+class Caller:
+    def __init__(self, feeder: Feeder) -> None:
+        self._feeder, self._contract = feeder, feeder.contract
+        self._dtypes = {name: tf.as_dtype(port.dtype) for name, port in feeder.contract.inputs.items()}
+        self._numpy_dtypes = {name: np.dtype(dtype.as_numpy_dtype) for name, dtype in self._dtypes.items()}
+
+    def __call__(
+        self,
+        given: Any,
+        check: bool,
+        preprocess: bool,
+        on_mismatch: str,
+        restore: bool,
+        pad_mode: Any,
+        pad_value: Any,
+        source_layout: str | None,
+    ) -> dict[str, tf.Tensor]:
+        contract, padding = self._contract, _PLAIN_PADDING
+        if on_mismatch != "error" or restore:
+            padding = Padding(pad_mode, pad_value)
+            self._feeder.check_options(on_mismatch, restore, padding)
+        named, steps = self._named(given), contract.steps if preprocess else ()
+        if steps or (contract.image and (source_layout or _holds_pictures(named[contract.image]))):
+            return self._on_images(named, steps, source_layout, check, on_mismatch, restore, padding)
+
+        inputs, is_single = self._batched(named)
+        outputs = self._run(inputs, check, on_mismatch, padding)
+        if restore:
+            name, port = contract.require_image("restore=True")
+            size = [shape_of(inputs[name])[port.roles.index(side)] for side in "HW"]
+            outputs = restore_size(contract, outputs, (), size)
+        return self._unbatched(outputs) if is_single else outputs
+
+    def _named(self, given: Any) -> Mapping[str, Any]:
+        names = self._dtypes.keys()
+        if not isinstance(given, np.ndarray) and isinstance(given, Mapping):
+            if given.keys() != names:
+                raise InputError(
+                    f"The model takes {', '.join(names) or 'no inputs'}, but was given "
+                    f"{', '.join(map(str, given)) or 'none'}. Use exactly its names."
+                )
+            return given
+        if len(names) != 1:
+            raise InputError(f"The model has {len(names)} inputs. Give a dict with {', '.join(names)}.")
+        return dict.fromkeys(names, given)
+
+    def _batched(self, named: Mapping[str, Any]) -> tuple[dict[str, Any], bool]:
+        """The inputs in the model's dtypes and with a batch axis, and whether that had to be added."""
+        inputs, is_single, is_batch = {}, False, False
+        for name, port in self._contract.inputs.items():
+            value = named[name]
+            if isinstance(value, tf.Tensor):
+                if value.dtype is not self._dtypes[name]:
+                    value = cast(value, port.dtype, name)
+            elif (
+                type(value) is not np.ndarray
+                or value.dtype != self._numpy_dtypes[name]
+                or value.dtype == object
+            ):
+                value = cast(value, port.dtype, name)
+            if port.batch_axis is not None:
+                if len(value.shape) == len(port.roles) - 1:
+                    value, is_single = tf.expand_dims(value, port.batch_axis), True
+                else:
+                    is_batch = True
+            inputs[name] = value
+        return inputs, is_single and not is_batch
+
+    def _run(self, inputs: dict[str, Any], check: bool, on_mismatch: str, padding: Padding) -> dict[str, Any]:
+        feeder = self._feeder
+        if check or on_mismatch != "error":
+            shapes = tuple([tuple(value.shape) for value in inputs.values()])
+            if not tf.executing_eagerly() and any(None in shape for shape in shapes):
+                return call_in_graph(feeder, feeder.network, inputs, on_mismatch, padding, check)
+            plan = feeder.plan(shapes, on_mismatch)
+            if check or not plan.refusal:
+                return feeder.execute(feeder.fit(inputs, plan, padding), plan)
+        return feeder.network(inputs)
+
+    def _on_images(
+        self,
+        named: Mapping[str, Any],
+        steps: Sequence[Step],
+        source_layout: str | None,
+        check: bool,
+        on_mismatch: str,
+        restore: bool,
+        padding: Padding,
+    ) -> dict[str, tf.Tensor]:
+        contract = self._contract
+        name, port = contract.require_image("Preprocessing")
+        items, is_batch = images_given(named[name], contract.array_layout(source_layout, bool(steps)))
+        images = [image_pixels(item, contract.color) for item in items]
+        sizes = [image.shape[:2] if restore else size_after(steps, *image.shape[:2]) for image in images]
+        share_a_batch = len({(size, image.shape[2]) for size, image in zip(sizes, images, strict=True)}) == 1
+        if not share_a_batch and len(named) > 1:
+            raise InputError("The images differ in size, so they cannot share a batch. Use run().")
+
+        results = []
+        for group in (
+            [images] if share_a_batch and port.batch_axis is not None else [[each] for each in images]
+        ):
+            inputs, _ = self._batched({**named, name: self._feeder.image_batch(group, steps)})
+            outputs = self._run(inputs, check, on_mismatch, padding)
+            results.append(restore_size(contract, outputs, steps, group[0].shape[:2]) if restore else outputs)
+        if len(results) > 1:
+            return self._joined(results)
+        return results[0] if is_batch else self._unbatched(results[0])
+
+    def _joined(self, results: list[dict[str, tf.Tensor]]) -> dict[str, tf.Tensor]:
+        joined = {}
+        for name, port in self._contract.outputs.items():
+            parts = [outputs[name] for outputs in results]
+            if port.batch_axis is None or any(part.shape != parts[0].shape for part in parts):
+                raise InputError(
+                    f"The images differ in size, and their {name} cannot share a batch. Use run(), or add a "
+                    "Resize step."
+                )
+            joined[name] = tf.concat(parts, port.batch_axis)
+        return joined
+
+    def _unbatched(self, outputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        axes = {name: self._contract.outputs[name].batch_axis for name in outputs}
+        return {
+            name: tensor
+            if (axis := axes[name]) is None or tensor.shape[axis] != 1
+            else tf.squeeze(tensor, axis)
+            for name, tensor in outputs.items()
+        }
+
+
+def _holds_pictures(value: Any) -> bool:
+    if type(value) is np.ndarray:
+        return value.dtype.kind in "OSU"
+    if isinstance(value, tf.Tensor):
+        return value.dtype is tf.string
+    if isinstance(value, list | tuple):
+        return any(map(_holds_pictures, value[:1]))
+    return isinstance(value, bytes | str | os.PathLike | Image.Image)

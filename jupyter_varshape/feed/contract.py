@@ -1,0 +1,116 @@
+"""What feeding needs to know of a model, with inputs and outputs in the user's layout."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from jupyter_varshape.errors import InputError
+from jupyter_varshape.feed.layout import CANONICAL, ArrayLayout
+from jupyter_varshape.spec.steps import Decode, Step
+from jupyter_varshape.symbolic.conditions import Truth
+from jupyter_varshape.symbolic.expr import Dim, Expr
+from jupyter_varshape.symbolic.region import Region
+from jupyter_varshape.symbolic.terms import symbols_of
+
+Shapes: TypeAlias = Mapping[str, Sequence[Any]]  # lengths are numbers, or in an export tensors
+Place: TypeAlias = tuple[str, int]  # an input's name, and one of its axes
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output. One of unknown rank has no `shape`."""
+
+    dtype: str
+    shape: tuple[Dim, ...] | None
+    roles: tuple[str | None, ...]
+
+    @cached_property
+    def batch_axis(self) -> int | None:
+        return self.roles.index("N") if "N" in self.roles else None
+
+    @cached_property
+    def layout(self) -> str | None:
+        """Such as "NCHW", if this is an image."""
+        is_image = {"H", "W"} <= set(self.roles) <= set(CANONICAL) and len(set(self.roles)) == len(self.roles)
+        return "".join(map(str, self.roles)) if is_image and self.dtype != "string" else None
+
+    @property
+    def sample_rank(self) -> int | None:
+        return None if self.shape is None else len(self.shape) - (self.batch_axis is not None)
+
+    @property
+    def channels(self) -> int | None:
+        length = self.shape[self.roles.index("C")] if self.shape and "C" in self.roles else 1
+        return length if isinstance(length, int) else None
+
+
+@dataclass(frozen=True, eq=False)
+class Contract:
+    inputs: dict[str, Port]
+    outputs: dict[str, Port]
+    varying: frozenset[Expr]  # the ? axes
+    steps: Sequence[Step]
+    demands: Sequence[tuple[Truth, str]]  # each condition, and what to say of a size that breaks it
+    accepted: str  # the sentence that tells which sizes work
+    refusal: Callable[[Shapes], str | None]  # the explanation, for shapes that fail or are suspect
+
+    @cached_property
+    def region(self) -> Region:
+        return Region(truth for truth, _ in self.demands)
+
+    @cached_property
+    def places(self) -> dict[Expr, list[Place]]:
+        """Where each symbol is read from: its axes in the first input that has it."""
+        found: dict[Expr, list[Place]] = {}
+        for name, port in self.inputs.items():
+            for axis, length in enumerate(port.shape or ()):
+                if isinstance(length, Expr) and length.op == "symbol":
+                    places = found.setdefault(length, [])
+                    if not places or places[0][0] == name:
+                        places.append((name, axis))
+        return found
+
+    def values(self, shapes: Shapes) -> dict[Expr, Any]:
+        return {symbol: shapes[name][axis] for symbol, ((name, axis), *_) in self.places.items()}
+
+    def symbols_on(self, *roles: str) -> frozenset[Expr]:
+        ports = self.inputs.values()
+        pairs = (pair for port in ports for pair in zip(port.shape or (), port.roles, strict=True))
+        return symbols_of(*(length for length, role in pairs if role in roles))
+
+    def origins(self, output: Port) -> dict[int, Place]:
+        """For each axis of an output that follows from one ? axis of an input, that axis."""
+        unused = {symbol: list(places) for symbol, places in self.places.items()}
+        found = {}
+        for axis, length in enumerate(output.shape or ()):
+            if len(symbols := symbols_of(length)) == 1 and symbols <= self.varying & unused.keys():
+                places = unused[next(iter(symbols))]
+                found[axis] = places.pop(0) if len(places) > 1 else places[0]
+        return found
+
+    @cached_property
+    def image(self) -> str | None:
+        """The input that takes images, if just one does."""
+        names = [name for name, port in self.inputs.items() if port.layout]
+        return names[0] if len(names) == 1 else None
+
+    def require_image(self, subject: str) -> tuple[str, Port]:
+        if self.image is None:
+            raise InputError(
+                f"{subject} needs a model with exactly one image input. Name the axes of that input, and of "
+                "no other, as in (N, H?, W?, C)."
+            )
+        return self.image, self.inputs[self.image]
+
+    def array_layout(self, given: str | None, is_raw: bool) -> ArrayLayout:
+        """Arrays come in the declared layout, but raw ones, which have yet to go through steps, as (H, W, C)."""
+        _, port = self.require_image("Reading images")
+        return ArrayLayout(given, CANONICAL if is_raw else port.layout, port.channels)
+
+    @cached_property
+    def color(self) -> str:
+        """That of `Decode`. Without one it is RGB, or grey for a model that takes one channel."""
+        takes_gray = self.image is not None and self.inputs[self.image].channels == 1
+        decodes = (step.color for step in self.steps if isinstance(step, Decode))
+        return next(decodes, "gray" if takes_gray else "rgb")

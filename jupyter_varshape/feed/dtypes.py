@@ -1,0 +1,36 @@
+"""Casting inputs to a model's dtype, where nothing but float precision is lost."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from jupyter_varshape.errors import InputError
+
+
+def cast(value: object, dtype: str, name: str) -> NDArray[Any]:
+    target = np.dtype(tf.as_dtype(dtype).as_numpy_dtype)
+    try:
+        array = np.asarray(value, object if dtype == "string" else None)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{name} is not a regular array ({error}). Give rows of equal length.") from error
+    if dtype == "string":
+        if not all(isinstance(each, str | bytes) for each in array.flat):
+            raise InputError(f"{name} takes strings, not {np.asarray(value).dtype}. Give str or bytes.")
+        return array
+    if array.dtype == target:
+        return array
+    if array.dtype.kind in "OSUMm" or (array.dtype.kind == "c" and target.kind != "c"):
+        held = type(value).__name__ if array.ndim == 0 else f"an array of {array.dtype}"
+        raise InputError(f"{name} takes an array of {dtype}, not {held}. Convert it yourself.")
+    with np.errstate(all="ignore"):
+        converted = array.astype(target)
+    if not np.can_cast(array.dtype, target):
+        lost = converted != array if target.kind in "biu" else np.isinf(converted) & ~np.isinf(array)
+        if lost.any():
+            raise InputError(
+                f"{name} takes {dtype}, which cannot hold {array[lost].flat[0]} ({array.dtype}). "
+                "Round, clip or scale the values yourself."
+            )
+    return converted

@@ -1,0 +1,126 @@
+"""The one way into a model: decide what a size needs, fit the inputs, run, and bring the outputs back."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import groupby
+from typing import Any, TypeAlias
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from jupyter_varshape.errors import ShapeError
+from jupyter_varshape.feed.arguments import require_choice
+from jupyter_varshape.feed.contract import Contract, Shapes
+from jupyter_varshape.feed.dtypes import cast
+from jupyter_varshape.feed.fitting import ON_MISMATCH, Fitter, Padding, crop_back
+from jupyter_varshape.feed.habits import Habits
+from jupyter_varshape.feed.preprocess import preprocess
+from jupyter_varshape.spec.steps import Step
+
+Network: TypeAlias = Callable[[Mapping[str, Any]], dict[str, tf.Tensor]]
+ShapeKey: TypeAlias = tuple[tuple[int, ...], ...]  # the inputs' shapes, in the contract's order
+
+_PLANS_KEPT = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """What happens to inputs of some shapes: they are refused, or a `fitter` brings them to `fed`, or neither."""
+
+    fed: Shapes
+    refusal: str | None = None
+    fitter: Fitter | None = None
+    kept: Sequence[tuple[str, int, int]] = ()
+
+
+class Feeder:
+    def __init__(self, contract: Contract, habits: Habits, network: Network) -> None:
+        self.contract, self.habits, self.network = contract, habits, network
+        self.plan = lru_cache(_PLANS_KEPT)(self._plan)
+        self.fitter = lru_cache(self._fitter)
+        self._chooser = lru_cache(self._trace_chooser)
+        self._said: set[str] = set()
+
+    def check_options(self, on_mismatch: str, restore: bool, padding: Padding) -> None:
+        require_choice("on_mismatch", on_mismatch, ON_MISMATCH)
+        padding.check(self.contract.inputs)
+        if on_mismatch != "error":
+            self.fitter(on_mismatch)
+        if restore:
+            self.contract.require_image("restore=True")
+
+    def image_batch(self, images: Sequence[NDArray[Any]], steps: Sequence[Step]) -> Any:
+        """(H, W, C) images, which the steps bring to one size, as the model's image input."""
+        name, port = self.contract.require_image("Preprocessing")
+        alike = (np.stack(list(run)) for _, run in groupby(images, lambda image: (image.shape, image.dtype)))
+        raw = alike if steps else (cast(batch, port.dtype, name) for batch in alike)
+        parts = [preprocess(batch, steps, str(port.layout), port.dtype) for batch in raw]
+        return parts[0] if len(parts) == 1 else tf.concat(parts, port.batch_axis)
+
+    def fit(self, inputs: Mapping[str, Any], plan: Plan, padding: Padding) -> Mapping[str, Any]:
+        if plan.refusal:
+            raise ShapeError(plan.refusal)
+        return plan.fitter.fit(inputs, plan.fed, padding) if plan.fitter else inputs
+
+    def execute(self, fitted: Mapping[str, Any], plan: Plan) -> dict[str, tf.Tensor]:
+        outputs = self.network(fitted)
+        return crop_back(outputs, plan.kept) if plan.kept else outputs
+
+    def plan_for(self, fitter: Fitter, shapes: Shapes, fed: Shapes) -> Plan:
+        if all(tuple(fed[name]) == tuple(shape) for name, shape in shapes.items()):
+            return Plan(fed)
+        if fitter.pads:
+            self.warn_of_padding()
+        return Plan(fed, None, fitter, fitter.kept(shapes, fed))
+
+    def warn_of_padding(self) -> None:
+        fitter = self.fitter("pad")
+        if layer := self.habits.averaging_layer(set(fitter.axes) - self.contract.symbols_on("N")):
+            mend = 'Prefer on_mismatch="resize".' if self.contract.image else "Prefer an accepted size."
+            self._say_once(f"{layer} averages over an axis that is padded, which distorts the result. {mend}")
+        if fitter.uncroppable:
+            self._say_once(
+                f"The padding cannot be cropped from {', '.join(fitter.uncroppable)}, where several axes are "
+                "merged into one, so it stays in the result."
+            )
+
+    def _say_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            warnings.warn(message, stacklevel=2)
+
+    def _plan(self, key: ShapeKey, on_mismatch: str) -> Plan:
+        shapes = dict(zip(self.contract.inputs, key, strict=True))
+        refusal = self.contract.refusal(shapes)
+        if refusal is None or on_mismatch == "error":
+            return Plan(shapes, refusal)
+        if all(
+            rank in (None, len(shape)) and all(shape) for rank, shape in zip(self._ranks, key, strict=True)
+        ):
+            found = self._chooser(on_mismatch)(*(tf.constant(shape, tf.int64) for shape in key))
+            fed = {name: tuple(found[name].numpy().tolist()) for name in shapes}
+            if self.contract.refusal(fed) is None:
+                return self.plan_for(self.fitter(on_mismatch), shapes, fed)
+        way = "pad it up" if on_mismatch == "pad" else "resize it"
+        return Plan(shapes, f"{refusal}\nNo accepted size is there to {way} to: only ? axes can change.")
+
+    @cached_property
+    def _ranks(self) -> list[int | None]:
+        return [None if port.shape is None else len(port.shape) for port in self.contract.inputs.values()]
+
+    def _fitter(self, on_mismatch: str) -> Fitter:
+        return Fitter(self.contract, pads=on_mismatch == "pad")
+
+    def _trace_chooser(self, on_mismatch: str) -> Any:
+        def choose_fed_shapes(*vectors: tf.Tensor) -> dict[str, tf.Tensor]:
+            given = dict(zip(self.contract.inputs, vectors, strict=True))
+            shapes = {name: tf.unstack(vector) for name, vector in given.items() if vector.shape[0]}
+            return given | {
+                name: tf.stack(fed) for name, fed in self.fitter(on_mismatch).fed_shapes(shapes).items()
+            }
+
+        specs = [tf.TensorSpec([rank], tf.int64) for rank in self._ranks]
+        return tf.function(choose_fed_shapes, autograph=False).get_concrete_function(*specs)

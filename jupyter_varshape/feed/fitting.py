@@ -1,0 +1,143 @@
+"""Bringing inputs to a size that the model accepts, and outputs back. The same ops serve `run` and an export."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any
+
+import tensorflow as tf
+
+from jupyter_varshape.errors import InputError
+from jupyter_varshape.feed import axis_ops
+from jupyter_varshape.feed.arguments import require_choice
+from jupyter_varshape.feed.contract import Contract, Port, Shapes
+from jupyter_varshape.feed.cropping import input_part
+from jupyter_varshape.feed.dtypes import cast
+from jupyter_varshape.feed.graph_formulas import evaluate
+from jupyter_varshape.feed.size_choice import choose_size
+from jupyter_varshape.symbolic.expr import Dim, Expr, symbol
+from jupyter_varshape.symbolic.terms import symbols_of
+
+ON_MISMATCH = ("error", "pad", "resize")
+
+_UNPADDED = symbol("unpadded length")
+
+
+@dataclass(frozen=True)
+class Padding:
+    """How to pad: one choice for all inputs, or a dict with one for each."""
+
+    mode: str | Mapping[str, str] = "constant"
+    value: Any = 0
+
+    def check(self, inputs: Mapping[str, Port]) -> None:
+        for option, choice in (("pad_mode", self.mode), ("pad_value", self.value)):
+            if isinstance(choice, Mapping) and (strays := choice.keys() - inputs.keys()):
+                raise InputError(f"{option} names {min(strays)!r}, but the inputs are {', '.join(inputs)}.")
+        for name, port in inputs.items():
+            mode, value = self.of(name, port)
+            require_choice("pad_mode", mode, axis_ops.PAD_MODES)
+            if cast(value, port.dtype, f"pad_value for {name}").ndim:
+                raise InputError(f"pad_value={value!r} is not one value. Give one, or a dict by input.")
+
+    def of(self, name: str, port: Port) -> tuple[str, Any]:
+        mode = self.mode.get(name, "constant") if isinstance(self.mode, Mapping) else self.mode
+        value = self.value.get(name, 0) if isinstance(self.value, Mapping) else self.value
+        return mode, "" if port.dtype == "string" and value == 0 else value
+
+
+class Fitter:
+    """Pads, or else resizes, the ? axes of a model's inputs."""
+
+    def __init__(self, contract: Contract, pads: bool) -> None:
+        self.contract, self.pads = contract, pads
+        movable = contract.varying - contract.symbols_on("C")
+        if not pads:
+            if not contract.symbols_on("H", "W") and not any(
+                port.layout for port in contract.inputs.values()
+            ):
+                raise InputError('on_mismatch="resize" is for images, with axes named H and W. Use "pad".')
+            movable &= contract.symbols_on("H", "W")
+        self.axes = [axis for axis in contract.places if axis in movable]
+
+    def fed_shapes(self, shapes: Shapes) -> dict[str, list[Any]]:
+        """Accepted shapes, in tensors. Inputs that contradict each other stay as they are, to be refused."""
+        contract = self.contract
+        given = {
+            axis: reduce(tf.maximum, (tf.cast(shapes[name][at], tf.int64) for name, at in places))
+            for axis, places in contract.places.items()
+        }
+        agree = tf.constant(True)
+        for name, at, formula in self._moving:
+            if (name, at) not in contract.places.get(formula, ()):
+                agree &= tf.equal(evaluate([formula], given)[0], shapes[name][at])
+        chosen = choose_size(contract.region, self.axes, given, grow=self.pads)
+        fed = self.shapes_at(chosen, shapes)
+        for name, at, _ in self._moving:
+            fed[name][at] = tf.where(agree, fed[name][at], shapes[name][at])
+        return fed
+
+    def shapes_at(self, values: Mapping[Expr, Any], shapes: Shapes) -> dict[str, list[Any]]:
+        moved = {name: list(shape) for name, shape in shapes.items()}
+        for name, at, formula in self._moving:
+            moved[name][at] = evaluate([formula], values)[0]
+        return moved
+
+    def fit(self, inputs: Mapping[str, Any], fed: Shapes, padding: Padding) -> dict[str, tf.Tensor]:
+        fitted = {name: tf.convert_to_tensor(value) for name, value in inputs.items()}
+        for name, at, _ in self._moving:
+            if self.pads:
+                how = padding.of(name, self.contract.inputs[name])
+                fitted[name] = axis_ops.pad(fitted[name], at, fed[name][at], *how)
+            else:
+                has_labels = name != next(iter(inputs)) or fitted[name].dtype != tf.uint8
+                fitted[name] = axis_ops.resize(fitted[name], at, fed[name][at], has_labels)
+        return fitted
+
+    def kept(self, shapes: Shapes, fed: Shapes) -> list[tuple[str, int, Any]]:
+        """The length to crop each axis of each output to, where padding has made it longer."""
+        values = self.contract.values(fed)
+        return [
+            (output, axis, evaluate([part], values | {_UNPADDED: shapes[name][at]})[0])
+            for output, axis, name, at, part in self._crops
+        ]
+
+    @cached_property
+    def uncroppable(self) -> list[str]:
+        """The outputs that padding lengthens, along an axis that mixes it with the input's part."""
+        croppable = {(output, axis) for output, axis, *_ in self._crops}
+        return [
+            output
+            for output, port in self.contract.outputs.items()
+            if any(
+                (output, axis) not in croppable and symbols_of(length).intersection(self.axes)
+                for axis, length in enumerate(port.shape or ())
+            )
+        ]
+
+    @cached_property
+    def _moving(self) -> list[tuple[str, int, Expr]]:
+        return [
+            (name, at, length)
+            for name, port in self.contract.inputs.items()
+            for at, length in enumerate(port.shape or ())
+            if isinstance(length, Expr) and length.symbols.intersection(self.axes)
+        ]
+
+    @cached_property
+    def _crops(self) -> list[tuple[str, int, str, int, Dim]]:
+        found = []
+        for output, port in self.contract.outputs.items() if self.pads else ():
+            for axis, (name, at) in self.contract.origins(port).items():
+                assert port.shape and isinstance(length := port.shape[axis], Expr)
+                if (moved := next(iter(length.symbols))) in self.axes:
+                    found.append((output, axis, name, at, input_part(length, moved, _UNPADDED)))
+        return found
+
+
+def crop_back(outputs: Mapping[str, tf.Tensor], kept: list[tuple[str, int, Any]]) -> dict[str, tf.Tensor]:
+    cropped = dict(outputs)
+    for name, axis, length in kept:
+        length = max(length, 0) if isinstance(length, int) else tf.maximum(length, 0)
+        cropped[name] = axis_ops.crop(cropped[name], axis, length)
+    return cropped
