@@ -1,0 +1,124 @@
+"""The sizes that a model accepts: as sets, as the nearest to a wish, and as stand-ins for those left out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any, TypeAlias
+
+from jupyter_varshape.analysis.declaration import Declaration
+from jupyter_varshape.errors import InputError, ShapeError
+from jupyter_varshape.graph.source import not_among
+from jupyter_varshape.rules.facts import Requirement
+from jupyter_varshape.symbolic.conditions import equal, negate
+from jupyter_varshape.symbolic.evaluate import substitute
+from jupyter_varshape.symbolic.expr import Expr
+from jupyter_varshape.symbolic.region import Direction, Region
+from jupyter_varshape.symbolic.sizeset import NO_SIZE, SizeSet
+
+Sizes: TypeAlias = dict[Expr, int]
+
+MAX_SIZE = 2**31 - 1
+_TYPICAL = {"N": 1, "C": 3, "D": 32, "H": 224, "W": 224}
+_TYPICAL_OTHERWISE = 128
+
+
+class Accepted:
+    def __init__(self, declared: Declaration, requirements: Sequence[Requirement], region: Region) -> None:
+        self.declared, self.region, self.requirements = declared, region, requirements
+        self.axes, self.batch = declared.axes, declared.batch
+        self.by_name = {str(axis): axis for axis in declared.roles}
+        self.asked = Region(each.condition for each in requirements if each.cause == "spec")
+
+    def axis(self, name: str) -> Expr:
+        if name not in self.by_name:
+            raise InputError(not_among("axis", name, list(self.by_name)))
+        return self.by_name[name]
+
+    def read(self, named: Mapping[str, Any]) -> Sizes:
+        """Sizes as a user gives them."""
+        sizes = {}
+        for name, size in named.items():
+            is_whole = type(size) is int or (isinstance(size, Integral) and not isinstance(size, bool))
+            if not is_whole or not 1 <= size <= MAX_SIZE:
+                raise InputError(f"{name} is {size!r}. Give a whole number from 1 to {MAX_SIZE:,}.")
+            sizes[self.axis(name)] = int(size)
+        for axis, other in self.declared.bound.items():
+            if axis in sizes and isinstance(other, Expr):
+                sizes.setdefault(other, sizes[axis])
+        return sizes
+
+    def left_out(self, given: Sizes) -> list[Expr]:
+        return [axis for axis in self.axes if axis not in given and axis not in self.batch]
+
+    @cached_property
+    def _single(self) -> Sizes:
+        """A batch of 1, or the least that the spec allows."""
+        return {axis: self.asked.alone(axis).above(1) or 1 for axis in self.batch}
+
+    def with_batch(self, given: Sizes) -> Sizes:
+        if len(self.batch) > 1 and self.batch[0] in given:
+            return dict.fromkeys(self.batch, given[self.batch[0]]) | given
+        return self._single | given
+
+    def complete(self, given: Sizes) -> Sizes:
+        """With sizes that work for the axes left out, or else sizes that would work if the rest did."""
+        sizes = self.with_batch(given)
+        if missing := self.left_out(given):
+            wish = {axis: self.defaults[axis] for axis in missing}
+            sizes = wish | (self.region.fix(sizes).nearest(wish) or {}) | sizes
+        return sizes
+
+    @cached_property
+    def for_one(self) -> Region:
+        return self.region.fix(self._single)
+
+    @cached_property
+    def defaults(self) -> Sizes:
+        """An accepted size to start from: the saved one, or one near what such models usually get."""
+        wish = {
+            axis: self.declared.freed.get(axis) or _TYPICAL.get(self.declared.roles[axis] or "", _TYPICAL_OTHERWISE)
+            for axis in self.left_out({})
+        }
+        if tied := [axis for axis in wish if len(self.for_one.tied_to(axis)) > 1 and axis not in self.declared.freed]:
+            alike = [axis for axis in tied if self.declared.roles[axis] in ("H", "W")]
+            square = self.for_one.where(*(equal(axis, alike[0]) for axis in alike)).nearest(wish)
+            wish |= square or {}
+        found = self.for_one.nearest(wish) or self.asked.nearest(wish) or {}
+        return {axis: (wish | found | self._single)[axis] for axis in self.axes}
+
+    @cached_property
+    def doubt(self) -> Requirement | None:
+        """What keeps some size, which nothing rules out, from being known to work."""
+        unknown = (each for each in self.requirements if each.kind == "unknown")
+        return next((r for r in unknown if not self.region.where(negate(r.condition)).proven_empty()), None)
+
+    def _contradicts(self, given: Sizes) -> bool:
+        bound = self.declared.bound
+        return any(substitute(bound[axis], given) != size for axis, size in given.items() if axis in bound)
+
+    def sizes(self, axis: Expr, given: Sizes, doubt: str | None) -> SizeSet:
+        if axis in given:
+            raise InputError(f"{axis} is the axis that is asked about. Leave {axis}= out.")
+        if self._contradicts(given):
+            return NO_SIZE
+        stands_for = self.declared.bound.get(axis, axis)
+        axis = stands_for if isinstance(stands_for, Expr) else axis
+        region = self.region.fix({other: size for other, size in self.with_batch(given).items() if other != axis})
+        return replace(region.where(equal(axis, stands_for)).sizes(axis), doubt=doubt)
+
+    def nearest(self, given: Sizes, direction: Direction, kept: Sizes | None = None) -> Sizes | None:
+        bound = self.declared.bound
+        target = {axis: size for axis, size in given.items() if axis not in bound}
+        batch = {axis: size for axis, size in self.with_batch(kept or {}).items() if axis not in given}
+        region = self.for_one if batch == self._single else self.region.fix(batch)
+        found = region.nearest(target, direction)
+        return None if found is None else {axis: substitute(bound.get(axis, axis), found) for axis in given}
+
+    def require_nearest(self, given: Sizes, direction: Direction) -> Sizes:
+        if (found := self.nearest(given, direction)) is None:
+            where = {"nearest": "near", "up": "at or above", "down": "at or below"}[direction]
+            raise ShapeError(f"No accepted size lies {where} {', '.join(f'{a} = {s}' for a, s in given.items())}.")
+        return found

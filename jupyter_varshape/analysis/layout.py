@@ -1,0 +1,118 @@
+"""Which of an input's axes are the batch, the channels and space: to the model, and to the user."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+from jupyter_varshape.analysis.walk import StopWalk, Walk
+from jupyter_varshape.graph.nodes import Graph
+from jupyter_varshape.graph.values import SavedShape
+from jupyter_varshape.rules.images import RESIZES
+from jupyter_varshape.rules.op import Op
+from jupyter_varshape.rules.registry import RULES, Result
+from jupyter_varshape.rules.tensor import Shape
+from jupyter_varshape.symbolic.expr import Expr, symbol
+from jupyter_varshape.symbolic.terms import symbols_of
+
+Roles: TypeAlias = tuple[str | None, ...]
+
+SPATIAL = ("T", "D", "H", "W")  # in the order that a model has them in
+ROLES = ("N", *SPATIAL, "C")
+_MOST_CHANNELS = 4
+
+# Ops whose data, at this input, has the batch first and the channels last, or as `data_format` says.
+MAP_OPS = {
+    **dict.fromkeys(["Conv2D", "Conv3D", "DepthwiseConv2dNative", "ExtractImagePatches", "SpaceToDepth"], 0),
+    **dict.fromkeys(["MaxPool", "AvgPool", "MaxPool3D", "AvgPool3D", "DepthToSpace", *RESIZES], 0),
+    **dict.fromkeys(["Conv2DBackpropInput", "Conv3DBackpropInputV2"], 2),
+}
+
+
+def layouts_in_graph(graph: Graph, ranks: Mapping[str, int]) -> dict[str, str]:
+    """For the inputs that reach a convolution, a pool or a recurrence: N, C or S (space) for each axis."""
+    shapes = {key: tuple(symbol(f"{key} {axis}") for axis in range(rank)) for key, rank in ranks.items()}
+    found: dict[str, str] = {}
+
+    def look(op: Op) -> Result:
+        shape = op.input(MAP_OPS.get(op.node.op, 0)).shape
+        if op.node.op in MAP_OPS or len(shape) > 1:
+            nhwc = op.to_nhwc(shape) if op.node.op in MAP_OPS else (shape[1], shape[0], *(shape[2:] or [1]))
+            for key, axes in shapes.items():
+                if key not in found and (layout := _layout_from(axes, nhwc)):
+                    found[key] = layout
+        if len(found) == len(shapes):
+            raise StopWalk
+        return RULES[op.node.op](op)
+
+    if shapes:
+        others = {key: _numbered(key, graph.nodes[name].attr("shape")) for key, name in graph.inputs.items()}
+        Walk(graph, others | shapes, rules=dict.fromkeys([*MAP_OPS, "TensorListFromTensor"], look))
+    return found
+
+
+def _numbered(key: str, saved: SavedShape) -> Shape | None:
+    return saved and tuple(size or symbol(f"{key} {axis}") for axis, size in enumerate(saved))
+
+
+def _layout_from(axes: Sequence[Expr], nhwc: Shape) -> str | None:
+    batch, space, channels = symbols_of(nhwc[0]), symbols_of(*nhwc[1:-1]), symbols_of(nhwc[-1])
+    if space.isdisjoint(axes) or any(len(symbols_of(size)) > 1 for size in nhwc[1:]):
+        return None
+    marks = ["S" if axis in space else "N" if axis in batch else "C" if axis in channels else "" for axis in axes]
+    # A constant has taken the place of what is left: a batch of 1, or channels that met a mean.
+    if "N" not in marks and not marks[0] and marks.count("") > ("C" not in marks):
+        marks[0] = "N"
+    if "C" not in marks and marks.count("") == 1:
+        marks[marks.index("")] = "C"
+    if "" in marks:
+        return None
+    first = "".join(marks).partition("N")
+    return first[0] + first[1] + first[2].replace("N", "S")
+
+
+def layout_in_signature(saved: SavedShape) -> str | None:
+    """What the saved sizes show: the channels are the only fixed axis, or the only short one."""
+    if saved is None or len(saved) < 3:
+        return None
+    fixed = [axis for axis, size in enumerate(saved) if axis and size is not None]
+    if len(fixed) > 1 and len(saved) > 3:
+        fixed = [axis for axis in fixed if (saved[axis] or 0) <= _MOST_CHANNELS]
+    if fixed not in ([1], [len(saved) - 1]):
+        return None
+    return "N" + "".join("C" if [axis] == fixed else "S" for axis in range(1, len(saved)))
+
+
+def usual_layout(rank: int, is_sequence: bool) -> str:
+    return "NS" if rank == 2 and is_sequence else ("N" + "S" * (rank - 2) + "C")[:rank]
+
+
+def named(layout: str) -> Roles:
+    """The roles that a layout's axes go by when the user has named none."""
+    count = layout.count("S")
+    names = iter(["T"] if count == 1 else [*[None] * (count - len(SPATIAL)), *SPATIAL][-count:])
+    return tuple(next(names) if mark == "S" else mark for mark in layout)
+
+
+def is_usual(roles: Roles) -> bool:
+    given = [ROLES.index(role) for role in roles if role]
+    return given == sorted(given) and "N" not in roles[1:] and "C" not in roles[:-1]
+
+
+def order_for(roles: Roles, layout: str, could_be_channels: Sequence[bool]) -> tuple[int, ...]:
+    """For each of the model's axes, which of the user's it is. Unnamed ones stay in order where they can."""
+    if not any(roles):
+        return tuple(range(len(roles)))
+    places: dict[str, int] = {mark: roles.index(mark) for mark in "NC" if mark in roles and mark in layout}
+    for mark in "NC":
+        unnamed = [axis for axis, role in enumerate(roles) if not role and axis not in places.values()]
+        if mark in layout and mark not in places:
+            own = layout.index(mark)
+            unlikely = [mark == "C" and not could for could in could_be_channels]
+            places[mark] = min(unnamed, key=lambda axis: (unlikely[axis], axis != own), default=own)
+    if len(set(places.values())) < len(places):
+        return tuple(range(len(roles)))
+    space = [axis for axis in range(len(roles)) if axis not in places.values()]
+    ranked = iter(sorted((a for a in space if roles[a] in SPATIAL), key=lambda a: SPATIAL.index(roles[a])))
+    in_order = (next(ranked) if roles[axis] in SPATIAL else axis for axis in space)
+    return tuple(next(in_order) if mark == "S" else places[mark] for mark in layout)

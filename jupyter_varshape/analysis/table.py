@@ -1,0 +1,165 @@
+"""A row for each layer, or for each op: its formulas once, and their numbers at any size."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache
+from math import prod
+from typing import Any
+
+from jupyter_varshape.analysis.judge import Finding, Lengths, computable, lengths_of
+from jupyter_varshape.analysis.walk import Walk
+from jupyter_varshape.graph.layers import kind_of
+from jupyter_varshape.graph.nodes import Node, Ref
+from jupyter_varshape.graph.values import ITEM_BYTES
+from jupyter_varshape.rules.facts import Requirement
+from jupyter_varshape.rules.tensor import DATA, Shape
+from jupyter_varshape.symbolic.evaluate import Program
+from jupyter_varshape.symbolic.expr import Dim, Expr
+from jupyter_varshape.symbolic.printing import show_shape
+from jupyter_varshape.symbolic.terms import by_age, symbols_of
+
+_VARIABLES = frozenset(["VarHandleOp", "VariableV2", "Variable", "Placeholder"])
+_FAILURES_KEPT = 16
+
+
+class Table:
+    """Without `layers`, each op has a row of its own."""
+
+    def __init__(self, walk: Walk, requirements: Sequence[Requirement], layers: Mapping[str, str] | None) -> None:
+        self.walk = walk
+        tensors, groups = walk.tensors, dict[str, list[Node]]()
+        self._fed: set[str] = set()
+        for name, node in walk.graph.nodes.items():
+            if (outputs := tensors.get(name)) and outputs[0].depends & DATA:
+                self._fed.add(name)
+                row = layers[name] if layers else name
+                groups[row] = members = groups.pop(row, [])  # a row stands where its last op does
+                members.append(node)
+        self.groups, self._row_of = groups, layers or {}
+        self.refs = self._results()
+        self.shapes = [walk[ref].shape for ref in self.refs]
+        formulas = {shape: show_shape(shape) for shape in set(self.shapes)}
+        conditions = self._conditions(requirements)
+        self._fixed = {
+            "name": list(groups),
+            "kind": [
+                kind_of(nodes, len(shape or ())) if layers else nodes[0].op
+                for nodes, shape in zip(groups.values(), self.shapes, strict=True)
+            ],
+            "formula": [formulas[shape] for shape in self.shapes],
+        }
+        self._parameters = self._count_parameters()
+        self._conditions_shown = [conditions.get(row, "") for row in groups]
+        self._item_bytes = [ITEM_BYTES.get(walk.graph.dtype(ref)) for ref in self.refs]
+        self._after = lru_cache(_FAILURES_KEPT)(self._rows_after)
+
+    def _results(self) -> list[Ref]:
+        """What each row gives: the largest in rank of what is used outside it, and of those the last."""
+        row_of, graph = self._row_of, self.walk.graph
+        leaving: dict[str, list[Ref]] = {}
+        for row, nodes in self.groups.items():
+            for node in nodes:
+                for ref in node.inputs:
+                    if ref[0] in self._fed and (source := row_of.get(ref[0], ref[0])) != row:
+                        leaving.setdefault(source, []).append(ref)
+        for ref in graph.outputs.values():
+            if ref[0] in self._fed:
+                leaving.setdefault(row_of.get(ref[0], ref[0]), []).append(ref)
+
+        def result(row: str, nodes: list[Node]) -> Ref:
+            refs = leaving.get(row) or [(nodes[-1].name, 0)]
+            if len(refs) == 1 or len(set(refs)) == 1:
+                return refs[0]
+            places = {node.name: place for place, node in enumerate(nodes)}
+            return max(refs, key=lambda ref: (len(self.walk[ref].shape or ()), places[ref[0]], -ref[1]))
+
+        return [result(row, nodes) for row, nodes in self.groups.items()]
+
+    def _conditions(self, requirements: Sequence[Requirement]) -> dict[str, str]:
+        """Where a broadcast would be an accident, the stricter of its two conditions says it all."""
+        accidents = {each.sides for each in requirements if each.cause == "broadcast"} - {()}
+        found: dict[str, dict[str, None]] = {}
+        for each in requirements:
+            if each.node and not (each.cause == "mismatch" and each.sides in accidents):
+                never = "unknown" if each.kind == "unknown" else "no size"
+                text = never if each.condition is False else str(each.condition)
+                found.setdefault(self._row_of.get(each.node.name, each.node.name), {})[text] = None
+        return {row: ", ".join(texts) for row, texts in found.items()}
+
+    def _count_parameters(self) -> list[int]:
+        """Weights count for the first row that uses them. In a frozen graph they are the float constants."""
+        nodes, tensors = self.walk.graph.nodes, self.walk.tensors
+        has_variables = any(node.op in _VARIABLES and name not in self._fed for name, node in nodes.items())
+        holders = _VARIABLES if has_variables else {"Const"}
+        seen, counts = set(self._fed), []
+        for members in self.groups.values():
+            total, pending = 0, list(members)
+            while pending:
+                for name, _ in pending.pop().inputs:
+                    if name not in seen:
+                        seen.add(name)
+                        pending.append(node := nodes[name])
+                        if node.op in holders and tensors.get(name):
+                            shape = lengths_of((tensors[name][0].handle or tensors[name][0]).shape)
+                            if shape is not None and (shape or has_variables) and "float" in node.attr("dtype"):
+                                total += prod(size or 0 for size in shape)
+            counts.append(total)
+        return counts
+
+    def _costs(self, walk: Walk) -> list[tuple[int, int, tuple[Dim, ...]]]:
+        """Each product of multiply-adds: its row, its constant and its other factors."""
+        places = {row: place for place, row in enumerate(self.groups)}
+        return [
+            (places[row], prod(f for f in factors if type(f) is int), tuple(f for f in factors if type(f) is not int))
+            for name, products in walk.facts.multiply_adds.items()
+            if (row := self._row_of.get(name, name)) in places
+            for factors in products
+        ]
+
+    @cached_property
+    def _compiled(self) -> tuple[list[Expr], Program, list[Shape | None], list[int], list[tuple[int, int, int]]]:
+        """Few shapes and products are distinct, and each is computed once."""
+        costs = self._costs(self.walk)
+        distinct = list(dict.fromkeys([*self.shapes, *(factors for _, _, factors in costs)]))
+        places = {shape: place for place, shape in enumerate(distinct)}
+        sizes = [computable(size) for shape in distinct for size in shape or ()]
+        axes = sorted(symbols_of(*sizes), key=by_age)
+        indexed = [(row, scale, places[factors]) for row, scale, factors in costs]
+        return axes, Program(sizes, axes), distinct, [places[shape] for shape in self.shapes], indexed
+
+    def _rows_after(self, names: frozenset[str]) -> list[int]:
+        void = self.walk.graph.downstream(names)
+        return [place for place, ref in enumerate(self.refs) if ref[0] in void]
+
+    def columns(self, finding: Finding) -> dict[str, list[Any]]:
+        """At a size that fails, the rows from the failing one on have no numbers."""
+        if finding.numeric:
+            shapes = [lengths_of(finding.numeric[ref].shape) for ref in self.refs]
+            counts = list(map(_elements, shapes))
+            costs = [(row, None if rest else scale) for row, scale, rest in self._costs(finding.numeric)]
+        else:
+            axes, program, distinct, places, indexed = self._compiled
+            sizes = iter(program.at(*(finding.sizes.get(axis, 1) for axis in axes)))
+            found: list[Lengths] = [shape and tuple([next(sizes) for _ in shape]) for shape in distinct]
+            elements = list(map(_elements, found))
+            shapes, counts = [found[place] for place in places], [elements[place] for place in places]
+            costs = [(row, (count := elements[place]) and scale * count) for row, scale, place in indexed]
+        activations = [count and size and count * size for count, size in zip(counts, self._item_bytes, strict=True)]
+        multiply_adds: list[Any] = [0] * len(shapes)
+        for row, cost in costs:
+            multiply_adds[row] = None if cost is None or multiply_adds[row] is None else multiply_adds[row] + cost
+        failing = frozenset(r.node.name for r in finding.broken if r.node and r.derails and finding.status == "fails")
+        for row in self._after(failing) if failing else ():
+            shapes[row] = activations[row] = multiply_adds[row] = None
+        return self._fixed | {
+            "shape": shapes,
+            "parameters": self._parameters,
+            "activation_bytes": activations,
+            "multiply_adds": multiply_adds,
+            "condition": self._conditions_shown,
+        }
+
+
+def _elements(shape: Lengths) -> int | None:
+    return None if shape is None or None in shape else prod(shape)  # type: ignore[arg-type]

@@ -1,0 +1,88 @@
+"""The layers that a model's author wrote, recovered from the scopes in its nodes' names."""
+
+import re
+from collections.abc import Container, Iterable, Sequence
+
+from jupyter_varshape.graph.nodes import Graph, Node
+
+# Scopes that TensorFlow's own functions open inside a layer.
+_INTERNAL = re.compile(
+    r"(batchnorm|moments|Repeat|resize|Gelu|while|cond|Tensordot|einsum|embedding_lookup|convolution|Conv1D"
+    r"|separable_conv2d|depthwise|conv1d_transpose|l2_normalize|(lstm|gru|simple_rnn)_cell|rnn|stft|frame)(_\d+)?"
+)
+_PASSING = frozenset(["Identity", "IdentityN", "NoOp"])
+_PLUMBING = _PASSING | {"Cast", "ExpandDims", "Squeeze", "Reshape", "BiasAdd"}
+
+# The first of these ops that a layer has gives it its kind. {} stands for the number of spatial axes.
+_KINDS = {
+    **dict.fromkeys(["While", "StatelessWhile"], "Loop"),
+    **dict.fromkeys(["Conv2DBackpropInput", "Conv3DBackpropInputV2"], "Conv{}DTranspose"),
+    **dict.fromkeys(["Conv2D", "Conv3D"], "Conv{}D"),
+    "DepthwiseConv2dNative": "DepthwiseConv{}D",
+    **dict.fromkeys(["MaxPool", "MaxPool3D"], "MaxPooling{}D"),
+    **dict.fromkeys(["AvgPool", "AvgPool3D"], "AveragePooling{}D"),
+    **dict.fromkeys(["FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"], "BatchNormalization"),
+    **dict.fromkeys(["MatMul", "BatchMatMulV2", "Einsum"], "Dense"),
+    "ResourceGather": "Embedding",
+    "ConcatV2": "Concatenate",
+    "Pad": "ZeroPadding",
+}
+_SCOPE_KINDS = {"/moments": "Normalization", "/batchnorm": "BatchNormalization", "/Repeat": "UpSampling"}
+
+
+def name_layers(graph: Graph) -> dict[str, str]:
+    """Each node's layer. A node without a scope is a layer of its own."""
+    scopes = {name: name.rpartition("/")[0] for name in graph.nodes}
+    fed = graph.downstream(graph.inputs.values()).difference(graph.inputs.values())
+    names = _layer_names(set(scopes.values()), {scopes[name] for name in fed} - {""}, graph.nodes)
+    layers = {name: key for key, name in graph.inputs.items()}
+    for name, scope in scopes.items():
+        if name not in layers:
+            layer = names[scope]
+            if not layer:
+                node = graph.nodes[name]
+                passes = node.op in _PASSING and len(node.inputs) == 1 and node.inputs[0][0] in layers
+                layer = layers[node.inputs[0][0]] if passes else name.rpartition("/")[2]
+            layers[name] = layer
+    return layers
+
+
+def _layer_names(scopes: Iterable[str], fed: set[str], nodes: Container[str]) -> dict[str, str]:
+    roots = {scope.partition("/")[0] for scope in fed}
+    root = roots.pop() if len(roots) == 1 and any("/" in scope for scope in fed) else None
+    paths = {scope: _outside_internals(scope, root, nodes) for scope in scopes}
+    used = {paths[scope] for scope in fed} - {()}
+    shared = 0
+    while len({path[: shared + 1] for path in used}) == 1 and all(len(path) > shared + 1 for path in used):
+        shared += 1
+    # Some versions of Keras 3 append _1 to every scope.
+    suffixed = bool(root and used) and all(re.search(r"_\d+$", part) for p in [[root], *used] for part in p)  # type: ignore[arg-type]
+    names = {
+        scope: "/".join(part.removesuffix("_1") if suffixed else part for part in path[shared:])
+        for scope, path in paths.items()
+    }
+    return names
+
+
+def _outside_internals(scope: str, root: str | None, nodes: Container[str]) -> tuple[str, ...]:
+    parts = scope.split("/") if scope else []
+    start = int(parts[:1] == [root])
+    for end in range(start + 1, len(parts)):
+        if _INTERNAL.fullmatch(parts[end]) or "/".join(parts[: end + 1]) in nodes:
+            return tuple(parts[start:end])
+    return tuple(parts[start:])
+
+
+def kind_of(nodes: Sequence[Node], rank: int) -> str:
+    """What a layer is, in Keras's words where Keras has some. `nodes` are those that its data goes through."""
+    ops = [node.op for node in nodes]
+    if len(ops) > 1:
+        if "DepthwiseConv2dNative" in ops and "Conv2D" in ops:
+            return f"SeparableConv{rank - 2}D"
+        for scope, kind in _SCOPE_KINDS.items():
+            if any(scope in node.name for node in nodes) and _KINDS.keys().isdisjoint(ops):
+                return kind
+    if not _KINDS.keys().isdisjoint(ops):
+        return next(kind for op, kind in _KINDS.items() if op in ops).format(max(rank - 2, 1))
+    telling = [op for op in ops if op not in _PLUMBING] or [op for op in ops if op not in _PASSING] or ops
+    return {"Placeholder": "Input", "AddV2": "Add"}.get(telling[-1], telling[-1])
