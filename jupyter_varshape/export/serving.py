@@ -31,7 +31,7 @@ class Serving:
         if not self.restore:
             return outputs
         name, port = self.feeder.contract.require_image("restore=True")
-        size = raw_size or [shape_of(inputs[name])[port.roles.index(side)] for side in "HW"]
+        size = raw_size or port.image_size(shape_of(inputs[name]))
         return restore_size(self.feeder.contract, outputs, steps, size)
 
 

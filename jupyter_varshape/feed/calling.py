@@ -51,8 +51,7 @@ class Caller:
         outputs = self._run(inputs, check, on_mismatch, padding)
         if restore:
             name, port = contract.require_image("restore=True")
-            size = [shape_of(inputs[name])[port.roles.index(side)] for side in "HW"]
-            outputs = restore_size(contract, outputs, (), size)
+            outputs = restore_size(contract, outputs, (), port.image_size(shape_of(inputs[name])))
         return self._unbatched(outputs) if is_single else outputs
 
     def _named(self, given: Any) -> Mapping[str, Any]:

@@ -29,6 +29,10 @@ class Port:
     def batch_axis(self) -> int | None:
         return self.roles.index("N") if "N" in self.roles else None
 
+    @property
+    def batch_length(self) -> Dim | None:
+        return None if self.shape is None or self.batch_axis is None else self.shape[self.batch_axis]
+
     @cached_property
     def layout(self) -> str | None:
         """Such as "NCHW", if this is an image."""
@@ -38,6 +42,13 @@ class Port:
     @property
     def sample_rank(self) -> int | None:
         return None if self.shape is None else len(self.shape) - (self.batch_axis is not None)
+
+    def image_shape(self, height: int, width: int, channels: int, count: int = 1) -> tuple[int, ...]:
+        lengths = {"N": count, "H": height, "W": width, "C": channels}
+        return tuple([lengths[role] for role in str(self.layout)])
+
+    def image_size(self, shape: Sequence[Any]) -> tuple[Any, Any]:
+        return shape[self.roles.index("H")], shape[self.roles.index("W")]
 
     @property
     def channels(self) -> int | None:

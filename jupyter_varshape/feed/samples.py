@@ -58,9 +58,7 @@ class Samples:
                 if not isinstance(parts[name], Item):
                     parts[name] = self._one_image(parts[name])
                 raw_shape = image_shape(parts[name], self._contract.color, self._max_pixels)
-                height, width = size_after(self.steps, *raw_shape[:2])
-                lengths = {"N": 1, "H": height, "W": width, "C": raw_shape[2]}
-                shapes.append(tuple([lengths[role] for role in str(port.layout)]))
+                shapes.append(port.image_shape(*size_after(self.steps, *raw_shape[:2]), raw_shape[2]))
             else:
                 shape, axis = parts[name].shape, port.batch_axis
                 shapes.append(shape if axis is None else (*shape[:axis], 1, *shape[axis:]))
