@@ -1,0 +1,84 @@
+"""The arguments that the magics and the `varshape` command share."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn
+
+from jupyter_varshape.errors import InputError
+
+_LOAD_OPTIONS = ("signature", "tags", "outputs", "model_layout", "policy", "device", "jit", "cache_size")
+
+
+class HelpShown(Exception):
+    """The help was asked for and printed, and there is nothing more to do."""
+
+
+class Parser(argparse.ArgumentParser):
+    """A parser that raises where argparse would end the process."""
+
+    def __init__(self, prog: str, description: str | None) -> None:
+        super().__init__(prog, description=description, allow_abbrev=False)
+
+    def parse(self, words: Sequence[str]) -> argparse.Namespace:
+        return self.parse_intermixed_args(words)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+    def exit(self, status: int = 0, message: str | None = None) -> NoReturn:
+        raise HelpShown
+
+    def options(self) -> dict[str, Iterable[str] | None]:
+        """Each option, with its choices if it has any."""
+        return {name: action.choices for action in self._actions for name in action.option_strings}
+
+    def add_model(self, meaning: str, *, spec: bool = True) -> None:
+        self.add_argument("model", metavar="MODEL", help=meaning)
+        add = self.add_argument_group("reading the model").add_argument
+        if spec:
+            add("--spec", metavar="TEXT", help='the shapes, as in "(N, C, H?, W?)"; by default as saved')
+        add("--signature", metavar="NAME", help="by default serving_default, or the only one")
+        add("--tags", metavar="A,B", type=_names, help="the tag set, where the model has several")
+        add("--outputs", metavar="A,B", type=_names, help="the outputs to keep")
+        add("--model-layout", metavar="LAYOUT", help="such as NHWC, where the graph does not tell")
+
+    def add_runtime(self) -> None:
+        add = self.add_argument_group("running the model").add_argument
+        add("--policy", choices=("auto", "generic", "per-shape"), help="which function serves a call")
+        add("--device", help="such as CPU or GPU:1; by default the GPU if there is one")
+        add("--jit", action="store_true", default=None, help="compile with XLA")
+        add("--cache-size", metavar="COUNT", type=int, help="how many concrete functions to keep")
+
+    def add_sizes(self) -> None:
+        self.add_argument("sizes", metavar="AXIS=SIZE", nargs="*", default=[], help="such as H=500 W=500")
+
+    def add_level(self) -> None:
+        self.add_argument("--level", choices=("layer", "op"), default="layer", help="what a row stands for")
+
+
+def load_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The keywords of `load` that were given."""
+    return given(arguments, *_LOAD_OPTIONS)
+
+
+def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
+
+
+def sizes_of(arguments: argparse.Namespace) -> dict[str, Any]:
+    """`H=500 W=500`, also with commas between them or spaces round the signs."""
+    sizes = {}
+    for word in re.sub(r"\s*=\s*", "=", " ".join(arguments.sizes)).replace(",", " ").split():
+        if not (found := re.fullmatch(r"(\w+)=([0-9]{1,18})", word)):
+            raise InputError(f"{word!r} is not a size. Write an axis and a whole number, as in H=500.")
+        if found[1] in sizes:
+            raise InputError(f"{found[1]} is given twice. Give each axis once.")
+        sizes[found[1]] = int(found[2])
+    return sizes
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]

@@ -1,0 +1,108 @@
+"""`%varshape bench`: latency and memory against size, under each policy."""
+
+from __future__ import annotations
+
+import gc
+import io
+import statistics
+from collections.abc import Mapping, Sequence
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import psutil
+from IPython.display import Image, display
+from matplotlib.figure import Figure
+from tqdm import tqdm
+
+from jupyter_varshape.errors import InputError
+from jupyter_varshape.model import Model
+from jupyter_varshape.runtime.resolver import POLICIES
+
+__all__ = ["POLICIES", "Plot", "measure", "sweep"]
+
+_SIDES, _BATCHES = (64, 128, 256, 384), (1, 2, 4, 8)
+_PANELS = {
+    "first_ms": "First call, ms",
+    "steady_ms": "Steady call, ms",
+    "process_mb": "Process memory gained, MB",
+}
+_STYLES = ("o-", "s--", "^:")
+
+
+def sweep(model: Model, fixed: Mapping[str, Any], targets: Sequence[int] | None) -> list[dict[str, Any]]:
+    """The accepted sizes nearest to each target. The batch axis moves only if no other can."""
+    free = [name for name, axis in model.axes.items() if axis.varies and name not in fixed]
+    lengths = [name for name in free if model.axes[name].role != "N"]
+    wanted = [dict.fromkeys(lengths or free, size) for size in targets or (_SIDES if lengths else _BATCHES)]
+    found = [model.nearest(**sizes, **fixed) for sizes in wanted]
+    moving = [{name: sizes[name] for name in lengths or free} | sizes for sizes in found]
+    return list({tuple(sizes.items()): sizes for sizes in moving}.values())
+
+
+def measure(
+    model: Model, sizes: Sequence[Mapping[str, Any]], policies: Sequence[str], calls: int
+) -> pd.DataFrame:
+    """Each policy gets a copy of the model, so that it starts cold and the model's own statistics stay."""
+    if calls < 2:
+        raise InputError(f"--calls is {calls}. Give 2 or more: the first call is measured apart.")
+    _timed_calls(model.reload(), sizes[0], 1)  # TensorFlow's own start is no policy's cost
+    rows = []
+    with tqdm(total=len(policies) * len(sizes), unit="size", leave=False) as bar:
+        for policy in policies:
+            copy = model.reload(policy=policy)
+            copy.resolver.engine  # noqa: B018 (nor is reading the weights)
+            start = _process_mb()
+            for size in sizes:
+                first, *later = _timed_calls(copy, size, calls)
+                activations = sum(row.activation_bytes or 0 for row in model.rows(**size)) / 1e6
+                rows.append(
+                    {"policy": policy, **size, "first_ms": first, "steady_ms": statistics.median(later)}
+                    | {"traces": copy.stats.traces, "compiles": copy.stats.compiles}
+                    | {"activations_mb": activations, "process_mb": _process_mb() - start}
+                )
+                bar.update()
+    return pd.DataFrame(rows).round(2)
+
+
+def _timed_calls(model: Model, sizes: Mapping[str, Any], calls: int) -> list[float]:
+    resolver, shapes = model.resolver, model.input_shapes(**sizes)
+    inputs = dict(
+        zip(
+            resolver.engine.dtypes,
+            resolver.engine.zeros([shapes[key] for key in resolver.engine.dtypes]),
+            strict=True,
+        )
+    )
+    times = []
+    for _ in range(calls):
+        start = perf_counter()
+        for output in model(inputs, preprocess=False).values():
+            np.asarray(output)  # waits for a GPU to finish
+        times.append((perf_counter() - start) * 1000)
+    return times
+
+
+def _process_mb() -> float:
+    gc.collect()
+    return float(psutil.Process().memory_info().rss / 1e6)
+
+
+class Plot:
+    def __init__(self, frame: pd.DataFrame) -> None:
+        axes = list(frame.columns[1 : list(frame.columns).index("first_ms")])
+        self.figure = Figure(figsize=(10, 3), dpi=90, layout="constrained")
+        panels = self.figure.subplots(1, len(_PANELS))
+        for panel, (column, title) in zip(panels, _PANELS.items(), strict=True):
+            for style, (policy, rows) in zip(_STYLES, frame.groupby("policy"), strict=False):
+                labels = [" x ".join(map(str, sizes)) for sizes in rows[axes].to_numpy()]
+                panel.plot(labels, rows[column], style, label=policy)
+            panel.set(title=title, xlabel=" x ".join(axes), ylim=(min(frame[column].min(), 0), None))
+            panel.tick_params(labelsize=8)
+        panels[0].legend()
+
+    def show(self) -> None:
+        picture = io.BytesIO()
+        self.figure.savefig(picture, format="png")
+        display(Image(picture.getvalue(), alt="Latency and memory against size"))  # type: ignore[no-untyped-call]

@@ -1,0 +1,141 @@
+"""`%%varshape`, `%varshape` and `%%varshape_watch`."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
+from IPython.display import display
+
+import jupyter_varshape
+from jupyter_varshape.errors import InputError
+from jupyter_varshape.graph.source import not_among
+from jupyter_varshape.ui import views
+from jupyter_varshape.ui.arguments import HelpShown, Parser
+from jupyter_varshape.ui.cells import run_in
+from jupyter_varshape.ui.commands import COMMANDS, name_option
+from jupyter_varshape.ui.completion import completions
+from jupyter_varshape.ui.document import Block, Column, Document, Paragraph, Table
+from jupyter_varshape.ui.naming import MODEL_HELP, bind, loaded
+from jupyter_varshape.ui.notebook import Notebook, Terminal
+from jupyter_varshape.ui.words import split
+
+_DECLARE = Parser("%%varshape", "Declare a model's shapes in the cell, bind it to a name and explore it.")
+_DECLARE.add_model(MODEL_HELP, spec=False)
+name_option("the name to bind; by default the model's own")(_DECLARE)
+_DECLARE.add_runtime()
+
+_WATCH = Parser("%%varshape_watch", "Run the cell, and report its traces and XLA compiles with their causes.")
+_WATCH.add_argument(
+    "function", metavar="FUNCTION", nargs="?", help="watch only this tf.function or Keras model"
+)
+name_option("bind the watch to this name")(_WATCH)
+
+
+def register(shell: InteractiveShell) -> None:
+    if earlier := shell.magics_manager.registry.get(VarshapeMagics.__name__):
+        earlier.host.close()
+    magics = VarshapeMagics(shell)
+    shell.register_magics(magics)
+    if not earlier:
+        for magic in "%varshape", "%%varshape":
+            shell.set_hook("complete_command", _complete, str_key=magic)  # type: ignore[no-untyped-call]
+
+
+def _complete(shell: InteractiveShell, event: Any) -> list[str]:
+    return completions(event.text_until_cursor, Terminal(shell).models(), _DECLARE)
+
+
+@magics_class
+class VarshapeMagics(Magics):
+    def __init__(self, shell: InteractiveShell) -> None:
+        super().__init__(shell)
+        self.host = Notebook(shell) if hasattr(shell, "kernel") else Terminal(shell)
+
+    @no_var_expand
+    @cell_magic("varshape")
+    def declare(self, line: str, cell: str) -> None:
+        """Declare a model's shapes, bind it to a name and explore it.
+
+            %%varshape models/unet --as unet
+            image: (N, C, H?, W?)
+            where 32 <= H <= 2048, 32 <= W <= 2048
+
+        A ? marks an axis that varies. `%varshape help` lists the options.
+        """
+        with suppress(HelpShown):
+            arguments = _DECLARE.parse(self._words(line))
+            model = loaded(self.host, arguments, cell)
+            Document(*views.overview(model), bind(self.host, model, arguments.name)).show()
+            self.host.explore(model, {})
+            self.host.follow(model.stats)
+
+    @no_var_expand
+    @line_magic("varshape")
+    def command(self, line: str) -> object:
+        """%varshape COMMAND MODEL [H=500 W=500] [options], where MODEL is a name or a path.
+
+        Alone, it lists the notebook's models and the commands. `%varshape COMMAND --help` tells of one.
+        """
+        name, *words = self._words(line) or [""]
+        if not name:
+            Document(*self._models(), *_commands()).show()
+        elif name in ("help", "-h", "--help") and not words:
+            Document(*_commands()).show()
+            _DECLARE.print_help()
+        elif name == "help":
+            _command(words[0]).parser.print_help()
+        else:
+            with suppress(HelpShown):
+                return _command(name).action(self.host, _command(name).parser.parse(words))
+        return None
+
+    @no_var_expand
+    @cell_magic("varshape_watch")
+    def watch(self, line: str, cell: str) -> None:
+        """Run the cell, and report its traces and XLA compiles, their causes, and the code that ends them.
+
+        `%%varshape_watch FUNCTION` watches one tf.function or Keras model. `--as NAME` keeps the watch.
+        """
+        shell = self.host.shell
+        with suppress(HelpShown):
+            arguments = _WATCH.parse(self._words(line))
+            watch = jupyter_varshape.watch(arguments.function and shell.ev(arguments.function))
+            if arguments.name:
+                shell.user_ns[arguments.name] = watch
+            try:
+                with watch:
+                    value = run_in(shell, cell)
+                if value is not None:
+                    display(value)  # type: ignore[no-untyped-call]
+            finally:
+                display(watch)  # type: ignore[no-untyped-call]
+
+    def _words(self, line: str) -> list[str]:
+        return split(line, self.host.shell.user_ns)
+
+    def _models(self) -> list[Block]:
+        rows = [[name, model.summary, str(model.stats)] for name, model in self.host.models().items()]
+        if not rows:
+            return [Paragraph("No models yet. Begin with `%varshape init PATH`.")]
+        return [Table([Column("Model", "code"), Column("Sizes", "prose"), Column("Calls", "prose")], rows)]
+
+
+def _command(name: str) -> Any:
+    if name not in COMMANDS:
+        raise InputError(not_among("command", name, list(COMMANDS)))
+    return COMMANDS[name]
+
+
+def _commands() -> list[Block]:
+    parsers = [_DECLARE, *(command.parser for command in COMMANDS.values()), _WATCH]
+    rows = [[parser.prog, parser.description or ""] for parser in parsers]
+    return [
+        Table([Column("Command", "code"), Column("What it does", "prose")], rows),
+        Paragraph(
+            "Each takes a MODEL, which is a name or a path. --help after a command lists its options.",
+            "quiet",
+        ),
+    ]

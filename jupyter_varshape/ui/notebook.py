@@ -1,0 +1,113 @@
+"""A notebook's models, and the views of them that stay up to date."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any
+
+from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
+from IPython.display import DisplayHandle
+
+from jupyter_varshape.model import Model
+from jupyter_varshape.runtime.stats import Stats
+from jupyter_varshape.ui import views
+from jupyter_varshape.ui.document import Document
+from jupyter_varshape.ui.panel import Panels
+from jupyter_varshape.ui.statistics import counts, statistics
+
+MOST_LIVE_CELLS = 50
+_REFRESH_SECONDS = 0.5
+
+
+class Terminal:
+    """A shell that shows text, once."""
+
+    shows_pictures = False
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        self.shell = shell
+
+    def models(self) -> dict[str, Model]:
+        variables = self.shell.user_ns.copy()
+        return {
+            name: value
+            for name, value in variables.items()
+            if issubclass(type(value), Model) and not name.startswith("_")
+        }
+
+    def explore(self, model: Model, sizes: Mapping[str, int]) -> None:
+        Document(*views.layers(model, sizes)).show()
+
+    def follow(self, stats: Stats) -> None:
+        Document(*statistics(stats)).show()
+
+    def close(self) -> None:
+        pass
+
+
+class Notebook(Terminal):
+    """A kernel. A cell's live views last until it runs again."""
+
+    shows_pictures = True
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        super().__init__(shell)
+        self._cell = ""
+        self._cells: dict[str, ExitStack] = {}
+        self._followed: dict[Any, tuple[Stats, object]] = {}
+        self._panels = Panels(self.models)
+        self._refreshing, self._closed = threading.Lock(), threading.Event()
+        shell.events.register("pre_run_cell", self._enter_cell)
+        shell.events.register("post_run_cell", self._refresh)
+        # Looking at the counters now and then, unlike a callback, adds nothing to the time of a call.
+        threading.Thread(target=self._keep_refreshing, name="varshape views", daemon=True).start()
+
+    def explore(self, model: Model, sizes: Mapping[str, int]) -> None:
+        from jupyter_varshape.ui.explorer import Explorer
+
+        explorer = Explorer(model, sizes)
+        self._cell_views().callback(explorer.close)
+        explorer.show()
+
+    def follow(self, stats: Stats) -> None:
+        handle, shown = DisplayHandle(), counts(stats)  # type: ignore[no-untyped-call]
+        handle.display(Document(*statistics(stats)))  # type: ignore[no-untyped-call]
+        with self._refreshing:
+            self._followed[handle] = stats, shown
+        self._cell_views().callback(self._unfollow, handle)
+
+    def close(self) -> None:
+        self._closed.set()
+        self.shell.events.unregister("pre_run_cell", self._enter_cell)
+        self.shell.events.unregister("post_run_cell", self._refresh)
+        self._panels.close()
+        for cell in list(self._cells):
+            self._cells.pop(cell).close()
+
+    def _enter_cell(self, info: ExecutionInfo) -> None:
+        self._cell = info.cell_id or (info.raw_cell or "").partition("\n")[0]
+        self._cells.pop(self._cell, ExitStack()).close()
+
+    def _cell_views(self) -> ExitStack:
+        """Nothing tells a kernel for sure that a cell is gone, so the oldest views give way."""
+        if self._cell not in self._cells and len(self._cells) >= MOST_LIVE_CELLS:
+            self._cells.pop(next(iter(self._cells))).close()
+        return self._cells.setdefault(self._cell, ExitStack())
+
+    def _unfollow(self, handle: object) -> None:
+        with self._refreshing:
+            del self._followed[handle]
+
+    def _keep_refreshing(self) -> None:
+        while not self._closed.wait(_REFRESH_SECONDS):
+            self._refresh()
+
+    def _refresh(self, _result: object = None) -> None:
+        with self._refreshing:
+            for handle, (stats, shown) in self._followed.items():
+                if shown != (now := counts(stats)):
+                    self._followed[handle] = stats, now
+                    handle.update(Document(*statistics(stats)))
+            self._panels.refresh()

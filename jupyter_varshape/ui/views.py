@@ -1,0 +1,81 @@
+"""What a model's answers look like. Each view is made of a document's blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from jupyter_varshape.ui.document import Block, Callout, Column, Paragraph, Table
+from jupyter_varshape.ui.formats import count, memory, shape_text, sizes_text
+
+if TYPE_CHECKING:
+    from jupyter_varshape.model import Model
+
+_LAYER_COLUMNS = (
+    Column("Layer", "code"),
+    Column("Kind"),
+    Column("Formula", "code"),
+    Column("Shape", "code"),
+    Column("Condition", "code"),
+    Column("Params", "number"),
+    Column("Memory", "number"),
+    Column("Mult-adds", "number"),
+)
+
+
+def overview(model: Model) -> list[Block]:
+    """The sentence, the notes, and every rewrite."""
+    blocks: list[Block] = [Paragraph(model.summary, "summary")]
+    blocks += [Paragraph(note, "quiet") for note in model.notes]
+    if changes := model.change_rows:
+        columns = [Column(field.replace("_", " ").capitalize(), "prose") for field in changes[0]._fields]
+        blocks.append(Table(columns, [[str(cell) for cell in change] for change in changes]))
+    return blocks
+
+
+def verdict(model: Model, sizes: Mapping[str, Any]) -> Callout:
+    found = model.check(**sizes)
+    return Callout(found.status, str(found))
+
+
+def layers(model: Model, sizes: Mapping[str, Any], level: str = "layer") -> list[Block]:
+    """The verdict at these sizes, the table and its totals."""
+    rows, found = model.rows(level, **sizes), model.check(**sizes)
+    cells = [
+        [
+            *(row.name, row.kind, row.formula, shape_text(row.shape), row.condition),
+            *(count(row.parameters), memory(row.activation_bytes), count(row.multiply_adds)),
+        ]
+        for row in rows
+    ]
+    totals = {
+        "parameters": count(sum(row.parameters or 0 for row in rows)),
+        "of activations": memory(sum(row.activation_bytes or 0 for row in rows)),
+        "multiply-adds": count(sum(row.multiply_adds or 0 for row in rows)),
+    }
+    parts = [f"{len(rows):,} {level}s", *(f"{total} {noun}" for noun, total in totals.items() if total)]
+    return [
+        Callout(found.status, str(found)),
+        Table(_LAYER_COLUMNS, cells, blamed_row(rows, found.layer), found.status),
+        Paragraph(", ".join(parts) + ".", "quiet"),
+    ]
+
+
+def blamed_row(rows: Sequence[Any], layer: str | None) -> int | None:
+    return next((index for index, row in enumerate(rows) if row.name == layer), None)
+
+
+def accepted(model: Model, sizes: Mapping[str, Any]) -> list[Block]:
+    heading = f"With {sizes_text(sizes)}:" if sizes else model.summary
+    rows = [[name, str(found)] for name, found in size_sets(model, sizes).items()]
+    table = [Table([Column("Axis", "code"), Column("Accepted sizes", "prose")], rows)] if rows else []
+    return [Paragraph(heading, "summary"), *table]
+
+
+def size_sets(model: Model, sizes: Mapping[str, Any]) -> dict[str, Any]:
+    """The accepted sizes of each axis that `sizes` leaves open. If it leaves none, of each given the others."""
+    names = [name for name in model.axes if name not in sizes] or list(sizes)
+    return {
+        name: model.sizes(name, **{other: size for other, size in sizes.items() if other != name})
+        for name in names
+    }

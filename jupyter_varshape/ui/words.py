@@ -1,0 +1,32 @@
+"""A magic's line, split and expanded much as a shell does it."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from IPython.utils.text import DollarFormatter
+
+from jupyter_varshape.errors import InputError
+
+_PIECE = re.compile(r"""'[^']*'|"[^"]*"|(?:\{[^{}]*\}|[^\s'"])+""")
+_WORD = re.compile(f"#.*|(?>{_PIECE.pattern})+|['\"]")
+
+
+def split(line: str, variables: Mapping[str, Any]) -> list[str]:
+    """`{x}` and `$x` give Python values, except in single quotes. A backslash is plain, for Windows paths."""
+    words = [word for word in _WORD.findall(line) if not word.startswith("#")]
+    if "'" in words or '"' in words:
+        raise InputError("A quote is not closed. Close it, or put a path with ' in it between double quotes.")
+    return ["".join(_expanded(piece, variables) for piece in _PIECE.findall(word)) for word in words]
+
+
+def _expanded(piece: str, variables: Mapping[str, Any]) -> str:
+    if piece.startswith("'"):
+        return piece[1:-1]
+    text = piece[1:-1] if piece.startswith('"') else piece
+    try:
+        return DollarFormatter().vformat(text, [], variables)
+    except Exception as error:
+        raise InputError(
+            f"{text} cannot be expanded ({type(error).__name__}: {error}). In single quotes it stays as it is."
+        ) from None
