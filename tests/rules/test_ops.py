@@ -1,0 +1,38 @@
+"""Each rule against TensorFlow's kernel, at every small size."""
+
+from itertools import product
+
+import pytest
+import tensorflow as tf
+from execution import Claims, Execution, assert_agrees
+from rules.op_cases import CASES
+
+from jupyter_varshape.symbolic.expr import symbol
+
+SIZES = range(1, 9)
+
+
+def build(case):
+    shapes = {
+        f"input{place}": tuple(int(axis) if axis.isdigit() else symbol(axis) for axis in text.strip().split(","))
+        for place, text in enumerate(case.shapes.split(";"))
+    }
+    with tf.Graph().as_default() as graph:
+        inputs = [
+            tf.compat.v1.placeholder(tf.float32, [size if type(size) is int else None for size in shape], name)
+            for name, shape in shapes.items()
+        ]
+        outputs = [tensor.name for tensor in tf.nest.flatten(case.build(*inputs))]
+    return Execution(graph, outputs), shapes
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_rule_agrees_with_kernel(name):
+    case = CASES[name]
+    execution, shapes = build(case)
+    claims = Claims(execution.flat, shapes)
+    axes = [symbol(letter) for letter in "HW" if letter in case.shapes]
+    for values in product(SIZES, repeat=len(axes)):
+        sizes = dict(zip(axes, values, strict=True))
+        fed = {key: [sizes.get(size, size) for size in shapes[key]] for key in execution.flat.inputs}
+        assert_agrees(claims, sizes, execution.run(fed), case.by_data)
