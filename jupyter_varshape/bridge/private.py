@@ -21,7 +21,7 @@ from tensorflow.python.eager.polymorphic_function import (
     tf_method_target,
     tracing_compilation,
 )
-from tensorflow.python.framework import ops
+from tensorflow.python.framework import op_def_registry, ops
 from tensorflow.python.ops import resource_variable_ops
 from tensorflow.python.saved_model import function_deserialization
 from tensorflow.python.util import tf_stack
@@ -365,3 +365,7 @@ def shape_tuple(tensor: tf.Tensor) -> tuple[int, ...]:
 def eager_mode() -> Any:
     """A context in which ops run at once, whatever graph is being built."""
     return context.eager_mode()
+
+
+def is_registered(op: str) -> bool:
+    return op_def_registry.get(op) is not None
