@@ -1,0 +1,40 @@
+"""Symbolic input shapes for TensorFlow models: which sizes work, why others fail, and running them fast."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from jupyter_varshape.errors import InputError, ModelError, ShapeError, SpecError, VarshapeError
+from jupyter_varshape.model import Model, load
+from jupyter_varshape.rules.op import Op
+from jupyter_varshape.rules.registry import shape_rule
+
+if TYPE_CHECKING:
+    from jupyter_varshape.feed.dataset import images
+    from jupyter_varshape.retracing import watch
+
+__all__ = [
+    "InputError",
+    "Model",
+    "ModelError",
+    "Op",
+    "ShapeError",
+    "SpecError",
+    "VarshapeError",
+    "images",
+    "load",
+    "shape_rule",
+    "watch",
+]
+_NEED_TENSORFLOW = {"images": "jupyter_varshape.feed.dataset", "watch": "jupyter_varshape.retracing"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _NEED_TENSORFLOW:
+        return getattr(import_module(_NEED_TENSORFLOW[name]), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def load_ipython_extension(ipython: Any) -> None:
+    from jupyter_varshape.ui.magics import register
+
+    register(ipython)

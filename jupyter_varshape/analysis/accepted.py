@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from math import inf
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from jupyter_varshape.analysis.declaration import Declaration
 from jupyter_varshape.errors import InputError, ShapeError
@@ -23,6 +24,14 @@ Sizes: TypeAlias = dict[Expr, int]
 MAX_SIZE = 2**31 - 1
 _TYPICAL = {"N": 1, "C": 3, "D": 32, "H": 224, "W": 224}
 _TYPICAL_OTHERWISE = 128
+_DIRECTIONS = {"nearest": "near", "up": "at or above", "down": "at or below"}
+
+
+class Axis(NamedTuple):
+    varies: bool
+    role: str | None
+    low: int  # the bounds that the spec gives it
+    high: int | None
 
 
 class Accepted:
@@ -31,6 +40,19 @@ class Accepted:
         self.axes, self.batch = declared.axes, declared.batch
         self.by_name = {str(axis): axis for axis in declared.roles}
         self.asked = Region(each.condition for each in requirements if each.cause == "spec")
+
+    @cached_property
+    def described(self) -> dict[str, Axis]:
+        bounds = {axis: self.asked.alone(axis) for axis in self.axes}
+        return {
+            str(axis): Axis(
+                axis in self.declared.varying,
+                self.declared.roles[axis],
+                sizes.low,
+                None if sizes.high == inf else int(sizes.high),
+            )
+            for axis, sizes in bounds.items()
+        }
 
     def axis(self, name: str) -> Expr:
         if name not in self.by_name:
@@ -79,10 +101,13 @@ class Accepted:
     def defaults(self) -> Sizes:
         """An accepted size to start from: the saved one, or one near what such models usually get."""
         wish = {
-            axis: self.declared.freed.get(axis) or _TYPICAL.get(self.declared.roles[axis] or "", _TYPICAL_OTHERWISE)
+            axis: self.declared.freed.get(axis)
+            or _TYPICAL.get(self.declared.roles[axis] or "", _TYPICAL_OTHERWISE)
             for axis in self.left_out({})
         }
-        if tied := [axis for axis in wish if len(self.for_one.tied_to(axis)) > 1 and axis not in self.declared.freed]:
+        if tied := [
+            axis for axis in wish if len(self.for_one.tied_to(axis)) > 1 and axis not in self.declared.freed
+        ]:
             alike = [axis for axis in tied if self.declared.roles[axis] in ("H", "W")]
             square = self.for_one.where(*(equal(axis, alike[0]) for axis in alike)).nearest(wish)
             wish |= square or {}
@@ -106,7 +131,9 @@ class Accepted:
             return NO_SIZE
         stands_for = self.declared.bound.get(axis, axis)
         axis = stands_for if isinstance(stands_for, Expr) else axis
-        region = self.region.fix({other: size for other, size in self.with_batch(given).items() if other != axis})
+        region = self.region.fix(
+            {other: size for other, size in self.with_batch(given).items() if other != axis}
+        )
         return replace(region.where(equal(axis, stands_for)).sizes(axis), doubt=doubt)
 
     def nearest(self, given: Sizes, direction: Direction, kept: Sizes | None = None) -> Sizes | None:
@@ -118,7 +145,11 @@ class Accepted:
         return None if found is None else {axis: substitute(bound.get(axis, axis), found) for axis in given}
 
     def require_nearest(self, given: Sizes, direction: Direction) -> Sizes:
+        if direction not in _DIRECTIONS:
+            raise InputError(not_among("direction", direction, list(_DIRECTIONS)))
         if (found := self.nearest(given, direction)) is None:
-            where = {"nearest": "near", "up": "at or above", "down": "at or below"}[direction]
-            raise ShapeError(f"No accepted size lies {where} {', '.join(f'{a} = {s}' for a, s in given.items())}.")
+            where = _DIRECTIONS[direction]
+            raise ShapeError(
+                f"No accepted size lies {where} {', '.join(f'{a} = {s}' for a, s in given.items())}."
+            )
         return found

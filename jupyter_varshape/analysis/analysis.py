@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from jupyter_varshape.analysis import suspects
 from jupyter_varshape.analysis.accepted import Accepted, Sizes
 from jupyter_varshape.analysis.binding import demanded, rebound
@@ -16,17 +18,19 @@ from jupyter_varshape.analysis.explanation import Explainer, Verdict
 from jupyter_varshape.analysis.judge import Judge
 from jupyter_varshape.analysis.ports import Port, output_port
 from jupyter_varshape.analysis.promises import promises
-from jupyter_varshape.analysis.summary import summarize
+from jupyter_varshape.analysis.summary import doubt_text, summarize
 from jupyter_varshape.analysis.table import Table
-from jupyter_varshape.errors import ShapeError
+from jupyter_varshape.errors import InputError, ShapeError
 from jupyter_varshape.graph.layers import name_layers
 from jupyter_varshape.graph.nodes import Graph
+from jupyter_varshape.graph.source import not_among
 from jupyter_varshape.rules.facts import Requirement
 from jupyter_varshape.symbolic.conditions import Truth
 from jupyter_varshape.symbolic.evaluate import substitute
 from jupyter_varshape.symbolic.expr import Expr
 from jupyter_varshape.symbolic.printing import show_shape
 from jupyter_varshape.symbolic.region import Region
+from jupyter_varshape.symbolic.sizeset import SizeSet
 from jupyter_varshape.symbolic.terms import symbols_of
 
 
@@ -66,7 +70,11 @@ class Analysis:
         if declared.freed:
             found = [suspects.sparing_saved_size(each, declared.freed) for each in found]
 
-        self.declared, self.walk, self.varying = declared, walk, frozenset(declared.varying) - declared.bound.keys()
+        self.declared, self.walk, self.varying = (
+            declared,
+            walk,
+            frozenset(declared.varying) - declared.bound.keys(),
+        )
         self.inputs = {
             key: Port(graph.dtype((graph.inputs[key], 0)), each.shape, each.roles)
             for key, each in declared.inputs.items()
@@ -96,9 +104,31 @@ class Analysis:
         return [(each.condition, self.explainer.in_general(each)) for each in refused]
 
     def table(self, level: str) -> Table:
+        if level not in ("layer", "op"):
+            raise InputError(not_among("level", level, ["layer", "op"]))
         if level not in self._tables:
-            self._tables[level] = Table(self.walk, self.requirements, self.layers if level == "layer" else None)
+            self._tables[level] = Table(
+                self.walk, self.requirements, self.layers if level == "layer" else None
+            )
         return self._tables[level]
+
+    def columns(self, level: str, given: Sizes) -> tuple[dict[str, list[Any]], Sizes]:
+        """The table, and the sizes that it is for."""
+        finding = self.judge.at(self.accepted.complete(given))
+        return self.table(level).columns(finding), finding.sizes
+
+    def sizes(self, axis: Expr, given: Sizes) -> SizeSet:
+        return self.accepted.sizes(axis, given, doubt_text(self.explainer))
+
+    def shapes_to_run(self, given: Sizes) -> dict[str, tuple[int, ...]]:
+        if missing := self.accepted.left_out(given):
+            raise InputError(f"Give a size for {', '.join(map(str, missing))} too.")
+        if (verdict := self.verdict(given)).status in ("fails", "suspect"):
+            raise ShapeError(str(verdict))
+        shapes = self.input_shapes(verdict.finding.sizes)
+        for key in (key for key, shape in shapes.items() if shape is None):
+            raise InputError(f"The model does not say how many axes {key} has. Declare them: `{key}: (...)`.")
+        return {key: shape or () for key, shape in shapes.items()}
 
     def verdict(self, given: Sizes) -> Verdict:
         return Verdict(self.judge.at(self.accepted.complete(given)), given, self.explainer)
@@ -137,7 +167,9 @@ class Analysis:
         for key, wanted in self.input_shapes(sizes).items():
             for axis, (size, length) in enumerate(zip(wanted or (), shapes[key], strict=False)):
                 if size != length:
-                    return self._misfit(key, shapes[key], self._wrong_axis(self.inputs[key], axis, size, length))
+                    return self._misfit(
+                        key, shapes[key], self._wrong_axis(self.inputs[key], axis, size, length)
+                    )
         verdict = self.verdict(sizes)
         return str(verdict) if verdict.status in ("fails", "suspect") else None
 
@@ -156,14 +188,18 @@ class Analysis:
         shape = self.inputs[key].shape
         return show_shape(shape and tuple(f"{size}?" if size in self.varying else size for size in shape))
 
-    def status_map(self, given: Mapping[Expr, Any]) -> Any:
+    def status_map(self, given: Mapping[Expr, Any]) -> np.ndarray:
         defaults = self.accepted.defaults
         return self.judge.over({axis: given.get(axis, defaults[axis]) for axis in self.declared.axes})
 
 
 def _unfolded(port: Port, key: str, requirements: Sequence[Requirement]) -> Port:
     """At the sizes that are accepted, an output that must have one row per sample has it."""
-    rows = {each.values[0]: each.values[1] for each in requirements if each.cause == "fold" and each.values[2] == key}
+    rows = {
+        each.values[0]: each.values[1]
+        for each in requirements
+        if each.cause == "fold" and each.values[2] == key
+    }
     if not rows or not port.shape:
         return port
     roles = ("N" if size in rows else role for size, role in zip(port.shape, port.roles, strict=True))

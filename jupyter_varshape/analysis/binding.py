@@ -24,7 +24,9 @@ def demanded(declared: Declaration, requirements: list[Requirement]) -> dict[Exp
         if list(terms.values()) == [1] and (axis := next(iter(terms))) not in declared.varying:
             if values.setdefault(axis, -constant) != -constant and axis in declared.numbers:
                 what = "channels" if declared.roles[axis] == "C" else "on this axis"
-                message = f"The model takes {-constant} {what}, not {values[axis]}. Write {-constant}, or a name."
+                message = (
+                    f"The model takes {-constant} {what}, not {values[axis]}. Write {-constant}, or a name."
+                )
                 raise declared.numbers[axis].place.error(message)
         elif not constant and sorted(terms.values()) == [-1, 1] and values.keys().isdisjoint(terms):
             first, second = sorted(terms, key=axes.index)
@@ -43,4 +45,6 @@ def rebound(requirement: Requirement, values: dict[Expr, Dim]) -> Requirement:
 
 def at(value: object, values: dict[Expr, Dim] | dict[Expr, int]) -> object:
     """A formula, or a shape of them, with `values` put in."""
-    return tuple(at(each, values) for each in value) if isinstance(value, tuple) else substitute(value, values)
+    return (
+        tuple(at(each, values) for each in value) if isinstance(value, tuple) else substitute(value, values)
+    )

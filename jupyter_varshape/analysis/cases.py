@@ -22,7 +22,9 @@ def walk_cases(graph: Graph, declared: Declaration, strict: bool = True) -> tupl
     batch = frozenset(declared.batch)
 
     def is_typical(truth: Condition) -> bool:
-        return bool(substitute(truth, {axis: 1 if axis in batch else _TYPICAL_SIZE for axis in truth.symbols}))
+        return bool(
+            substitute(truth, {axis: 1 if axis in batch else _TYPICAL_SIZE for axis in truth.symbols})
+        )
 
     def walk(forced: Mapping[Condition, bool]) -> Walk:
         facts = partial(Facts, strict=strict, batch=batch, prefer=is_typical, forced=forced)

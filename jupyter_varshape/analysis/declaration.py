@@ -78,7 +78,9 @@ def declare(graph: Graph, spec: Spec, model_layout: str | None = None) -> Declar
     written = {key: spread(line, saved[key], key) for key, line in lines.items()}
     ranks = {key: len(each) for key in saved if (each := written.get(key, saved[key])) is not None}
     unusual = {key for key, axes in written.items() if not layouts.is_usual(_roles(axes))}
-    found = layouts.layouts_in_graph(graph, {k: rank for k, rank in ranks.items() if rank > 2 or k in unusual})
+    found = layouts.layouts_in_graph(
+        graph, {k: rank for k, rank in ranks.items() if rank > 2 or k in unusual}
+    )
     for key in saved.keys() - ranks.keys():
         for rank in _RANKS_TO_TRY:
             if key not in found and (tried := layouts.layouts_in_graph(graph, {key: rank})):
@@ -110,8 +112,12 @@ def match_lines(lines: Sequence[ShapeLine], keys: Sequence[str], kind: str) -> d
     matched: dict[str, ShapeLine] = {}
     for line in lines:
         if line.name is None and len(keys) != 1:
-            raise line.place.error(f"Say which {kind} this is, as in `NAME: (...)`. There are: {', '.join(keys)}.")
-        key = keys[0] if line.name is None else line.name if line.name in keys else line.name.removesuffix(":0")
+            raise line.place.error(
+                f"Say which {kind} this is, as in `NAME: (...)`. There are: {', '.join(keys)}."
+            )
+        key = (
+            keys[0] if line.name is None else line.name if line.name in keys else line.name.removesuffix(":0")
+        )
         if key not in keys:
             raise line.place.error(not_among(kind, key, keys))
         if matched.setdefault(key, line) is not line:
@@ -170,7 +176,9 @@ class _Builder:
         order = layouts.order_for(given, layout, could_be_channels)
         places = [order.index(axis) for axis in range(len(axes))]
         implied = [layouts.named(layout)[place] for place in places]
-        roles = tuple(role or (None if other in given else other) for role, other in zip(given, implied, strict=True))
+        roles = tuple(
+            role or (None if other in given else other) for role, other in zip(given, implied, strict=True)
+        )
         shape = tuple(
             self._size(key, axis, role, saved[place], len(axes))
             for axis, role, place in zip(axes, roles, places, strict=True)
@@ -230,4 +238,6 @@ class _Builder:
 def _not_as_saved(key: str, role: str | None, saved: int, size: object) -> str:
     if role == "C":
         return f"{key} has {saved} channels, not {size}. Write {saved} or C."
-    return f"This axis of {key} was saved at {saved}, not {size}. Write {saved}, or {role or 'X'}? to free it."
+    return (
+        f"This axis of {key} was saved at {saved}, not {size}. Write {saved}, or {role or 'X'}? to free it."
+    )

@@ -58,7 +58,9 @@ class Verdict:
         return self.status == "ok"
 
     def __repr__(self) -> str:
-        return "\n".join(self._explainer.lines(self.finding, self._given or self.finding.sizes, self._neighbours))
+        return "\n".join(
+            self._explainer.lines(self.finding, self._given or self.finding.sizes, self._neighbours)
+        )
 
 
 class Explainer:
@@ -89,7 +91,9 @@ class Explainer:
         yield f"{subject} {_VERBS[finding.status]}{self.place(blamed)}: {self.reason(blamed, sizes)}."
         if finding.status == "unknown":
             yield "Nothing else rules it out. Run it to see" + (
-                ", or give the op a rule with @vs.shape_rule." if blamed.cause == "rule" and blamed.node else "."
+                ", or give the op a rule with @vs.shape_rule."
+                if blamed.cause == "rule" and blamed.node
+                else "."
             )
             return
         yield from self._formulas(blamed, sizes)
@@ -122,13 +126,18 @@ class Explainer:
     def reason(self, requirement: Requirement, sizes: Sizes) -> str:
         """With numbers for the axes in `sizes`, and formulas for the others."""
         values = [at(value, sizes) for value in requirement.values]
-        roles = {self.declared.roles.get(a) for a in symbols_of(*requirement.values) or symbols_of(requirement.condition)}
+        roles = {
+            self.declared.roles.get(a)
+            for a in symbols_of(*requirement.values) or symbols_of(requirement.condition)
+        }
         noun = _NOUNS.get(roles.pop() or "", "size") if len(roles) == 1 else "size"
         texts = [show_shape(value) if isinstance(value, tuple) else show(value) for value in values]
         return requirement.reason.format(*texts, noun=noun, condition=show(requirement.condition))
 
     def in_general(self, requirement: Requirement) -> str:
-        return f"This size {_VERBS[requirement.kind]}{self.place(requirement)}: {self.reason(requirement, {})}."
+        return (
+            f"This size {_VERBS[requirement.kind]}{self.place(requirement)}: {self.reason(requirement, {})}."
+        )
 
     def _formulas(self, blamed: Requirement, sizes: Sizes) -> Iterator[str]:
         sides = [(ref, axis) for ref, axis in blamed.sides if 0 <= axis < len(self.walk[ref].shape or ())]
@@ -162,7 +171,9 @@ class Explainer:
             yield "No size works." if self.accepted.region.proven_empty() else "No accepted size is near."
             return
         yield from musts(self.accepted)
-        texts = [size_text(self.declared, each, brief=len(set(given.values()) - {1}) == 1) for each in neighbours]
+        texts = [
+            size_text(self.declared, each, brief=len(set(given.values()) - {1}) == 1) for each in neighbours
+        ]
         yield f"Nearest: {joined(list(dict.fromkeys(texts)), 'or')}."
         moved = {axis for each in neighbours for axis in given if each[axis] != given[axis]}
         if moved <= self.declared.varying.difference(self.accepted.batch):

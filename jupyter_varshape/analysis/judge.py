@@ -11,6 +11,7 @@ import numpy as np
 from jupyter_varshape.analysis.accepted import Sizes
 from jupyter_varshape.analysis.cases import walk_cases
 from jupyter_varshape.analysis.declaration import Declaration
+from jupyter_varshape.analysis.lengths import Lengths, computable, lengths_of
 from jupyter_varshape.analysis.ports import Port
 from jupyter_varshape.analysis.unruled import ask_tensorflow
 from jupyter_varshape.analysis.walk import Walk
@@ -21,7 +22,7 @@ from jupyter_varshape.symbolic.evaluate import Program, substitute, substitute_a
 from jupyter_varshape.symbolic.expr import Dim, origins
 
 Status: TypeAlias = Literal["ok", "fails", "suspect", "unknown"]
-Lengths: TypeAlias = tuple[int | None, ...] | None
+_STATUSES: tuple[Status, ...] = ("fails", "suspect", "unknown")  # the gravest first
 _WALKS_KEPT = 4
 
 
@@ -33,17 +34,13 @@ class Finding(NamedTuple):
     lengths: Sequence[int | None] = ()  # of the outputs' axes, where they do
 
 
-def lengths_of(shape: Shape | None) -> Lengths:
-    return shape and tuple(size if isinstance(size, int) else None for size in shape)
-
-
-def computable(size: Dim) -> Dim | None:
-    return size if origins(size) <= {"axis"} else None
-
-
 class Judge:
     def __init__(
-        self, walk: Walk, declared: Declaration, requirements: Sequence[Requirement], outputs: Mapping[str, Port]
+        self,
+        walk: Walk,
+        declared: Declaration,
+        requirements: Sequence[Requirement],
+        outputs: Mapping[str, Port],
     ) -> None:
         self.walk, self.declared, self.requirements, self.outputs = walk, declared, requirements, outputs
         self.axes = declared.axes
@@ -80,21 +77,26 @@ class Judge:
     def _with_a_walk(self, sizes: Sizes, broken: list[Requirement], numeric: Walk) -> Finding:
         """Past an accident or an unknown, only numbers tell whether the rest runs."""
         found = [each for each in numeric.facts.requirements if each.condition is False]
-        for kind in "fails", "suspect", "unknown":
-            seen = [each for each in found if each.kind == kind]
-            # The formula's own requirement explains better, since it knows which axis it is about.
-            nodes = {each.node for each in seen}
-            known = [r for r in broken if r.kind == kind and (kind == "suspect" or not r.derails or r.node in nodes)]
-            if kind == "suspect" and not any(each.kind == "unknown" for each in broken):
-                seen = []
-            if known or seen:
-                first = known[:1] if not seen or kind == "suspect" or known and known[0].node is seen[0].node else []
-                return Finding(kind, sizes, [*first, *seen, *known], numeric)  # type: ignore[arg-type]
+        is_followed = not any(each.kind == "unknown" for each in broken)
+        for kind in _STATUSES:
+            seen = [each for each in found if each.kind == kind and not (kind == "suspect" and is_followed)]
+            nodes = [each.node for each in seen]
+            # A formula's requirement explains better than a number's, since it knows which axis it is about.
+            held = [
+                r
+                for r in broken
+                if r.kind == kind and (kind == "suspect" or not r.derails or r.node in nodes)
+            ]
+            best = [each for each in held[:1] if kind == "suspect" or [each.node] == nodes[:1]]
+            if seen or held:
+                return Finding(kind, sizes, [*best, *seen, *held], numeric)
         return Finding("ok", sizes, (), numeric)
 
     def _walk_with_numbers(self, point: tuple[int, ...]) -> Walk:
         sizes = dict(zip(self.axes, point, strict=True))
-        shapes = {key: s and tuple(substitute_all(s, sizes)) for key, s in self.declared.model_shapes().items()}
+        shapes = {
+            key: s and tuple(substitute_all(s, sizes)) for key, s in self.declared.model_shapes().items()
+        }
         graph = self.walk.graph
         facts = partial(_lenient, self.walk.facts.may_be_empty)
         return Walk(graph, shapes, facts, fallback=partial(ask_tensorflow, graph))
@@ -103,7 +105,8 @@ class Judge:
         if finding.numeric is None:
             lengths = iter(finding.lengths)
             return {
-                key: port.shape and tuple([next(lengths) for _ in port.shape]) for key, port in self.outputs.items()
+                key: port.shape and tuple([next(lengths) for _ in port.shape])
+                for key, port in self.outputs.items()
             }
         shapes = {key: lengths_of(finding.numeric[ref].shape) for key, ref in self.walk.graph.outputs.items()}
         for key, order in transposes.items():
@@ -124,13 +127,13 @@ class Judge:
             return found
 
         results = self._program.over(*arrays)
-        fails, suspect, unknown = (breaches(self.requirements, results, k) for k in ("fails", "suspect", "unknown"))
+        fails, suspect, unknown = (breaches(self.requirements, results, k) for k in _STATUSES)
         if suspect.any():
             requirements, program = self._lenient
             results = program.over(*arrays)
             sure = ~breaches(requirements, results, "unknown")
             fails = np.where(suspect, breaches(requirements, results, "fails") | (fails & ~sure), fails)
-        return np.select([fails, suspect, unknown], ["fails", "suspect", "unknown"], "ok")
+        return np.select([fails, suspect, unknown], _STATUSES, "ok")
 
     @cached_property
     def _lenient(self) -> tuple[list[Requirement], Program]:

@@ -59,7 +59,9 @@ def _layout_from(axes: Sequence[Expr], nhwc: Shape) -> str | None:
     batch, space, channels = symbols_of(nhwc[0]), symbols_of(*nhwc[1:-1]), symbols_of(nhwc[-1])
     if space.isdisjoint(axes) or any(len(symbols_of(size)) > 1 for size in nhwc[1:]):
         return None
-    marks = ["S" if axis in space else "N" if axis in batch else "C" if axis in channels else "" for axis in axes]
+    marks = [
+        "S" if axis in space else "N" if axis in batch else "C" if axis in channels else "" for axis in axes
+    ]
     # A constant has taken the place of what is left: a batch of 1, or channels that met a mean.
     if "N" not in marks and not marks[0] and marks.count("") > ("C" not in marks):
         marks[0] = "N"

@@ -41,7 +41,9 @@ def lineage(walk: Walk, layers: Mapping[str, str], ref: Ref, axis: int) -> list[
         _, _, source, axis, before = min(sources, key=lambda each: each[:2])
         if before != size:
             layer = layers[ref[0]]
-            steps.append(Step(layer, before, steps.pop().after if steps and steps[-1].layer == layer else size))
+            steps.append(
+                Step(layer, before, steps.pop().after if steps and steps[-1].layer == layer else size)
+            )
         ref, size = source, before
     return [step for step in reversed(steps) if step.before != step.after and origins(step.after) == {"axis"}]
 

@@ -45,7 +45,9 @@ def _is_like(walk: Walk, ref: Ref, given: DeclaredInput) -> bool:
     moving = symbols_of(*(source[axis] for axis in space))
     if not moving.isdisjoint(symbols_of(*shape)):
         return all(
-            symbols_of(source[axis]) <= symbols_of(size) if axis in space else moving.isdisjoint(symbols_of(size))
+            symbols_of(source[axis]) <= symbols_of(size)
+            if axis in space
+            else moving.isdisjoint(symbols_of(size))
             for axis, size in enumerate(shape)
         )
     return bool(space) and "C" in roles and _keeps_layout(walk, ref, source, roles.index("C") == 1)

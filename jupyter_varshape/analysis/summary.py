@@ -20,7 +20,10 @@ def summarize(accepted: Accepted, explainer: Explainer, verdict: Callable[[Sizes
     if tied := ties(accepted.for_one):
         parts[-1] += f", where {tied}, such as {size_text(declared, accepted.defaults)}"
     if not parts:
-        shapes = [show_shape(each.shape) if each.shape is not None else "any shape" for each in declared.inputs.values()]
+        shapes = [
+            show_shape(each.shape) if each.shape is not None else "any shape"
+            for each in declared.inputs.values()
+        ]
         parts = [joined(list(dict.fromkeys(shapes))) or "no input"]
     parts += [f"{axis} = {size}" for axis, size in declared.bound.items() if axis not in declared.made_up]
     if accepted.doubt:
@@ -32,7 +35,9 @@ def _phrase(names: str, text: str, count: int) -> str:
     if text == ANY:
         return f"any {names}"
     if text.startswith("multiples"):
-        return f"{names} that are {text}" if count > 1 else f"{names} that is a {text.replace('s of', ' of', 1)}"
+        return (
+            f"{names} that are {text}" if count > 1 else f"{names} that is a {text.replace('s of', ' of', 1)}"
+        )
     return f"{names} = {text}" if text.isdecimal() else f"{names} of {text}"
 
 

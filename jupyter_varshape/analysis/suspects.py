@@ -17,7 +17,11 @@ from jupyter_varshape.symbolic.terms import symbols_of
 
 
 def batch_of(declared: Declaration) -> Dim | None:
-    batches = (each.shape[each.roles.index("N")] for each in declared.inputs.values() if each.shape and "N" in each.roles)
+    batches = (
+        each.shape[each.roles.index("N")]
+        for each in declared.inputs.values()
+        if each.shape and "N" in each.roles
+    )
     return next(batches, None)
 
 
@@ -39,9 +43,14 @@ def folds(
                 continue
             affected = affected or walk.graph.downstream([node.name])
             one_each = _one_row_each(rows, batch)
-            if ref[0] in affected and not region.fix(_single(declared)).where(_for_one(one_each, declared)).proven_empty():
+            if (
+                ref[0] in affected
+                and not region.fix(_single(declared)).where(_for_one(one_each, declared)).proven_empty()
+            ):
                 reason = "it makes {0} rows of {2} from a batch of {1}"
-                yield Requirement(one_each, "suspect", node, reason, (rows, batch, key), "fold", derails=False)
+                yield Requirement(
+                    one_each, "suspect", node, reason, (rows, batch, key), "fold", derails=False
+                )
 
 
 def _single(declared: Declaration) -> dict[Expr, int]:
@@ -98,7 +107,9 @@ def covering(walk: Walk, names: Collection[str]) -> Iterator[Requirement]:
             for size, window in zip(pool.before, pool.window, strict=True):
                 if isinstance(size, Expr):
                     covers = at_least(window, size)
-                    yield Requirement(covers, "suspect", pool.node, reason, (size, window), "pool", derails=False)
+                    yield Requirement(
+                        covers, "suspect", pool.node, reason, (size, window), "pool", derails=False
+                    )
 
 
 def sparing_saved_size(requirement: Requirement, saved: Mapping[Expr, int]) -> Requirement:

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jupyter_varshape.analysis.judge import Finding, Lengths, computable, lengths_of
+import numpy as np
+
+from jupyter_varshape.analysis.judge import Finding
+from jupyter_varshape.analysis.lengths import Lengths, computable, lengths_of
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.graph.layers import kind_of
 from jupyter_varshape.graph.nodes import Node, Ref
@@ -19,14 +22,51 @@ from jupyter_varshape.symbolic.expr import Dim, Expr
 from jupyter_varshape.symbolic.printing import show_shape
 from jupyter_varshape.symbolic.terms import by_age, symbols_of
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _VARIABLES = frozenset(["VarHandleOp", "VariableV2", "Variable", "Placeholder"])
 _FAILURES_KEPT = 16
+
+
+class Row(NamedTuple):
+    name: str
+    kind: str
+    formula: str
+    shape: Lengths
+    parameters: int
+    activation_bytes: int | None
+    multiply_adds: int | None
+    condition: str
+
+
+def as_frame(columns: Mapping[str, list[Any]], sizes: Mapping[str, int]) -> pd.DataFrame:
+    """A total is None if one of its parts is."""
+    import pandas as pd
+
+    counts = ("parameters", "activation_bytes", "multiply_adds")
+    totals = {name: None if None in columns[name] else sum(columns[name]) for name in counts}
+    arrays = {
+        name: np.array(column, np.int64)
+        if (total := totals.get(name)) is not None and total < 2**63
+        else _objects(column)
+        for name, column in columns.items()
+    }
+    frame = pd.DataFrame(arrays, copy=False)
+    frame.attrs = {"totals": totals, "sizes": dict(sizes)}
+    return frame
+
+
+def _objects(column: list[Any]) -> np.ndarray:
+    return np.fromiter(column, object, len(column))
 
 
 class Table:
     """Without `layers`, each op has a row of its own."""
 
-    def __init__(self, walk: Walk, requirements: Sequence[Requirement], layers: Mapping[str, str] | None) -> None:
+    def __init__(
+        self, walk: Walk, requirements: Sequence[Requirement], layers: Mapping[str, str] | None
+    ) -> None:
         self.walk = walk
         tensors, groups = walk.tensors, dict[str, list[Node]]()
         self._fed: set[str] = set()
@@ -102,7 +142,11 @@ class Table:
                         pending.append(node := nodes[name])
                         if node.op in holders and tensors.get(name):
                             shape = lengths_of((tensors[name][0].handle or tensors[name][0]).shape)
-                            if shape is not None and (shape or has_variables) and "float" in node.attr("dtype"):
+                            if (
+                                shape is not None
+                                and (shape or has_variables)
+                                and "float" in node.attr("dtype")
+                            ):
                                 total += prod(size or 0 for size in shape)
             counts.append(total)
         return counts
@@ -111,14 +155,20 @@ class Table:
         """Each product of multiply-adds: its row, its constant and its other factors."""
         places = {row: place for place, row in enumerate(self.groups)}
         return [
-            (places[row], prod(f for f in factors if type(f) is int), tuple(f for f in factors if type(f) is not int))
+            (
+                places[row],
+                prod(f for f in factors if type(f) is int),
+                tuple(f for f in factors if type(f) is not int),
+            )
             for name, products in walk.facts.multiply_adds.items()
             if (row := self._row_of.get(name, name)) in places
             for factors in products
         ]
 
     @cached_property
-    def _compiled(self) -> tuple[list[Expr], Program, list[Shape | None], list[int], list[tuple[int, int, int]]]:
+    def _compiled(
+        self,
+    ) -> tuple[list[Expr], Program, list[Shape | None], list[int], list[tuple[int, int, int]]]:
         """Few shapes and products are distinct, and each is computed once."""
         costs = self._costs(self.walk)
         distinct = list(dict.fromkeys([*self.shapes, *(factors for _, _, factors in costs)]))
@@ -145,11 +195,17 @@ class Table:
             elements = list(map(_elements, found))
             shapes, counts = [found[place] for place in places], [elements[place] for place in places]
             costs = [(row, (count := elements[place]) and scale * count) for row, scale, place in indexed]
-        activations = [count and size and count * size for count, size in zip(counts, self._item_bytes, strict=True)]
+        activations = [
+            count and size and count * size for count, size in zip(counts, self._item_bytes, strict=True)
+        ]
         multiply_adds: list[Any] = [0] * len(shapes)
         for row, cost in costs:
-            multiply_adds[row] = None if cost is None or multiply_adds[row] is None else multiply_adds[row] + cost
-        failing = frozenset(r.node.name for r in finding.broken if r.node and r.derails and finding.status == "fails")
+            multiply_adds[row] = (
+                None if cost is None or multiply_adds[row] is None else multiply_adds[row] + cost
+            )
+        failing = frozenset(
+            r.node.name for r in finding.broken if r.node and r.derails and finding.status == "fails"
+        )
         for row in self._after(failing) if failing else ():
             shapes[row] = activations[row] = multiply_adds[row] = None
         return self._fixed | {

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from jupyter_varshape.watch import watch
+from jupyter_varshape.retracing import watch
 
 OPEN = [tf.TensorSpec([None])]
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from jupyter_varshape.bridge import private
-from jupyter_varshape.watch.arguments import Arguments, Tensor
-from jupyter_varshape.watch.differences import Difference, Reason, closest, differences
+from jupyter_varshape.retracing.arguments import Arguments, Tensor
+from jupyter_varshape.retracing.differences import Difference, Reason, closest, differences
 
 
 @dataclass(frozen=True)

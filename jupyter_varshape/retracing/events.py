@@ -6,8 +6,8 @@ from typing import Literal
 
 import pandas as pd
 
-from jupyter_varshape.watch.callsite import calling_line
-from jupyter_varshape.watch.differences import Difference
+from jupyter_varshape.retracing.callsite import calling_line
+from jupyter_varshape.retracing.differences import Difference
 
 Kind = Literal["trace", "compile"]
 

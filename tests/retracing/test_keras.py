@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jupyter_varshape.watch import watch
+from jupyter_varshape.retracing import watch
 
 
 @pytest.fixture(params=["keras", "tf_keras"])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from jupyter_varshape.watch import watch
+from jupyter_varshape.retracing import watch
 
 
 class Script:

@@ -4,12 +4,12 @@ import re
 import textwrap
 from collections.abc import Iterable
 
-from jupyter_varshape.watch.arguments import Value
-from jupyter_varshape.watch.callsite import is_name
-from jupyter_varshape.watch.differences import Reason
-from jupyter_varshape.watch.history import History
-from jupyter_varshape.watch.origin import KerasStep
-from jupyter_varshape.watch.remedies import SEEN_OBJECTS, Remedy, remedy_for
+from jupyter_varshape.retracing.arguments import Value
+from jupyter_varshape.retracing.callsite import is_name
+from jupyter_varshape.retracing.differences import Reason
+from jupyter_varshape.retracing.history import History
+from jupyter_varshape.retracing.origin import KerasStep
+from jupyter_varshape.retracing.remedies import SEEN_OBJECTS, Remedy, remedy_for
 
 _ARGUMENT_REASONS = {Reason.SHAPE, Reason.VALUE, Reason.DTYPE, Reason.OBJECT, Reason.STRUCTURE}
 _XLA_NOTE = "XLA compiles for each new shape, even under one trace. To keep it, pad to a few fixed sizes."

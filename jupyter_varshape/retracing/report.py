@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from html import escape
 
-from jupyter_varshape.watch.events import Event, Log
+from jupyter_varshape.retracing.events import Event, Log
 
 _SHOWN = 20
 _HEADINGS = ("function", "line", "event", "cost", "cause")

@@ -7,10 +7,10 @@ import pandas as pd
 
 from jupyter_varshape.bridge import private
 from jupyter_varshape.errors import InputError
-from jupyter_varshape.watch import callsite
-from jupyter_varshape.watch.advice import advice_for
-from jupyter_varshape.watch.recorder import Recorder, Selection
-from jupyter_varshape.watch.report import Report, report_of
+from jupyter_varshape.retracing import callsite
+from jupyter_varshape.retracing.advice import advice_for
+from jupyter_varshape.retracing.recorder import Recorder, Selection
+from jupyter_varshape.retracing.report import Report, report_of
 
 MAX_EVENTS = 1000
 

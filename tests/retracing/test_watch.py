@@ -10,7 +10,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from tensorflow.python.eager.polymorphic_function import atomic_function, tracing_compilation
 
 from jupyter_varshape.errors import InputError
-from jupyter_varshape.watch import watch
+from jupyter_varshape.retracing import watch
 
 
 def doubling(**options):

@@ -6,7 +6,7 @@ from typing import TypeGuard, TypeVar
 
 import tensorflow as tf
 
-from jupyter_varshape.watch.arguments import GONE, Argument, Nest, Object, Shape, Tensor, Value
+from jupyter_varshape.retracing.arguments import GONE, Argument, Nest, Object, Shape, Tensor, Value
 
 SEEN_OBJECTS = "seen_objects"
 

@@ -12,8 +12,8 @@ from types import CodeType
 from typing import Any
 
 from jupyter_varshape.bridge import private
-from jupyter_varshape.watch import callsite
-from jupyter_varshape.watch.arguments import is_scalar
+from jupyter_varshape.retracing import callsite
+from jupyter_varshape.retracing.arguments import is_scalar
 
 
 class Identity:

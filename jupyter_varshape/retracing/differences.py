@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
-from jupyter_varshape.watch.arguments import GONE, Argument, Arguments, Nest, Object, Spec, Tensor, Value
+from jupyter_varshape.retracing.arguments import GONE, Argument, Arguments, Nest, Object, Spec, Tensor, Value
 
 
 class Reason(StrEnum):

@@ -5,10 +5,10 @@ import weakref
 from collections.abc import Callable
 
 from jupyter_varshape.bridge import private
-from jupyter_varshape.watch.compiles import Compile, compiles
-from jupyter_varshape.watch.differences import Difference, Reason
-from jupyter_varshape.watch.events import Kind, Log, event_here
-from jupyter_varshape.watch.history import Histories, History
+from jupyter_varshape.retracing.compiles import Compile, compiles
+from jupyter_varshape.retracing.differences import Difference, Reason
+from jupyter_varshape.retracing.events import Kind, Log, event_here
+from jupyter_varshape.retracing.history import Histories, History
 
 Selection = Callable[[private.Function | None], bool]
 

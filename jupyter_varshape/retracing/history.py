@@ -7,9 +7,9 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from jupyter_varshape.bridge import private
-from jupyter_varshape.watch.arguments import Arguments, arguments_of, describe
-from jupyter_varshape.watch.differences import Difference, Reason, closest, differences
-from jupyter_varshape.watch.origin import Origin, origin_of
+from jupyter_varshape.retracing.arguments import Arguments, arguments_of, describe
+from jupyter_varshape.retracing.differences import Difference, Reason, closest, differences
+from jupyter_varshape.retracing.origin import Origin, origin_of
 
 
 @dataclass

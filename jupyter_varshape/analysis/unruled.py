@@ -1,0 +1,42 @@
+"""Ops without a rule, at given sizes: TensorFlow's own shape function lets the walk go on."""
+
+import numpy as np
+
+from jupyter_varshape.analysis.walk import no_rule
+from jupyter_varshape.graph.nodes import Graph
+from jupyter_varshape.graph.protos import NodeDef
+from jupyter_varshape.rules.op import FailedError, Op
+from jupyter_varshape.rules.registry import Result
+from jupyter_varshape.analysis.lengths import lengths_of
+from jupyter_varshape.rules.tensor import Tensor
+from jupyter_varshape.symbolic.terms import symbols_of
+
+
+def ask_tensorflow(graph: Graph, op: Op) -> Result:
+    """The verdict stays unknown unless the sizes are rejected, as a kernel checks more than its shape function."""
+    try:
+        return no_rule(op)
+    except FailedError:
+        if op.outer or op.node.bodies or op.node.definition is None:
+            raise
+    from jupyter_varshape.bridge.shape_function import infer
+
+    node = NodeDef(op=op.node.op, attr=op.node.proto.attr).SerializeToString()
+    dtypes = [graph.dtype(ref) for ref in op.node.inputs]
+    try:
+        shapes = infer(
+            node, dtypes, [lengths_of(each.shape) for each in op.tensors], list(map(_known, op.tensors))
+        )
+    except ValueError as rejection:
+        op.fail("TensorFlow rejects its input ({0})", str(rejection))
+    if shapes is None:
+        raise FailedError
+    return [
+        op.result(shape and tuple(op.facts.new_symbol("?", "unknown", 0) if s is None else s for s in shape))
+        for shape in shapes
+    ]
+
+
+def _known(tensor: Tensor) -> np.ndarray | None:
+    value = tensor.value
+    return value if value is not None and not symbols_of(*value.flat) else None

@@ -1,0 +1,169 @@
+"""The user's handle on a model. It delegates, and computes nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from jupyter_varshape.analysis.accepted import Axis
+from jupyter_varshape.analysis.analysis import Analysis
+from jupyter_varshape.analysis.explanation import Verdict
+from jupyter_varshape.analysis.lengths import Lengths
+from jupyter_varshape.analysis.table import Row, as_frame
+from jupyter_varshape.graph.nodes import Graph
+from jupyter_varshape.recipe import Recipe
+from jupyter_varshape.rewrite.change import Change
+from jupyter_varshape.runtime.resolver import CACHE_SIZE, Resolver
+from jupyter_varshape.runtime.stats import Stats
+from jupyter_varshape.symbolic.region import Direction
+from jupyter_varshape.symbolic.sizeset import SizeSet
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+
+
+def load(
+    source: Any,
+    spec: str = "",
+    *,
+    signature: str | None = None,
+    tags: str | Sequence[str] = (),
+    outputs: str | Sequence[str] = (),
+    model_layout: str | None = None,
+    policy: str = "auto",
+    device: str | None = None,
+    jit: bool = False,
+    cache_size: int = CACHE_SIZE,
+) -> Model:
+    """Reads and analyses a model. Its weights are read, and TensorFlow is imported, when it first runs.
+
+    `source` is a SavedModel, a frozen graph or a .keras file, or a Keras model, tf.Module or tf.function.
+    `spec` is the text of a %%varshape cell, such as "(N, C, H?, W?)". Without it, the saved signature serves.
+    """
+    return Model(
+        Recipe(source, spec, signature, tags, outputs, model_layout, policy, device, jit, cache_size)
+    )
+
+
+class Model:
+    """Sizes are given by axis name. A batch axis that is left out is 1, and another is any size that works."""
+
+    def __init__(self, recipe: Recipe, earlier: Model | None = None) -> None:
+        self.source, self._plan = recipe.prepare(earlier and (earlier._recipe, earlier.source, earlier._plan))
+        self._recipe = recipe.anchored(self.source)
+        self.name: str = self.source.name
+        self.analysis: Analysis = self._plan.analysis
+        self._accepted = self.analysis.accepted
+        if recipe.running != Recipe(None).running:
+            self.resolver  # noqa: B018  (a wrong option is refused now, not at the first call)
+
+    def __repr__(self) -> str:
+        inputs = ", ".join(f"{key}: {text}" for key, text in self.inputs.items())
+        return f"<Model {self.name} {inputs}. {self.summary}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self._recipe,)
+
+    def reload(self, spec: str | None = None, **options: Any) -> Model:
+        """The same model under another spec, or with other options of `load`."""
+        return Model(self._recipe.changed(spec, options), self)
+
+    def tap(self, *layers: str) -> Model:
+        """A model that returns these layers, by their names in the table, and has nothing that follows them."""
+        return Model(self._recipe.tapped(layers), self)
+
+    @property
+    def summary(self) -> str:
+        """The sentence that says which sizes work."""
+        return self.analysis.summary
+
+    @property
+    def notes(self) -> list[str]:
+        return self._plan.notes
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        return {key: self.analysis.declared_text(key) for key in self.analysis.inputs}
+
+    @property
+    def axes(self) -> dict[str, Axis]:
+        return self._accepted.described
+
+    @property
+    def default_sizes(self) -> dict[str, int]:
+        """The size that a table shows unless it is told another."""
+        return _named(self._accepted.defaults)
+
+    def check(self, /, **sizes: int) -> Verdict:
+        """The verdict: `.status`, `.layer`, `.nearest`, and the explanation as `str()`."""
+        return self.analysis.verdict(self._accepted.read(sizes))
+
+    def accepts(self, /, **sizes: int) -> bool:
+        return self.check(**sizes).status == "ok"
+
+    def sizes(self, axis: str, /, **others: int) -> SizeSet:
+        """The accepted sizes of one axis: a set, which may be endless."""
+        return self.analysis.sizes(self._accepted.axis(axis), self._accepted.read(others))
+
+    def nearest(self, /, direction: Direction = "nearest", **sizes: int) -> dict[str, int]:
+        """The closest accepted size. `direction` may be "up" or "down"."""
+        return _named(self._accepted.require_nearest(self._accepted.read(sizes), direction))
+
+    def input_shapes(self, /, **sizes: int) -> dict[str, tuple[int, ...] | None]:
+        return self.analysis.input_shapes(self._accepted.complete(self._accepted.read(sizes)))
+
+    def output_shapes(self, /, **sizes: int) -> dict[str, Lengths]:
+        """None stands for a length that the data decides, or that follows from an axis left out."""
+        return self.analysis.output_shapes(self._accepted.read(sizes))
+
+    def status_map(self, /, **sizes: Any) -> np.ndarray:
+        """The status at many sizes at once. The arrays of sizes broadcast against each other."""
+        return self.analysis.status_map({self._accepted.axis(name): size for name, size in sizes.items()})
+
+    def rows(self, /, level: str = "layer", **sizes: int) -> list[Row]:
+        """The table as plain records."""
+        columns, _ = self.analysis.columns(level, self._accepted.read(sizes))
+        return list(map(Row, *columns.values()))
+
+    def table(self, /, level: str = "layer", **sizes: int) -> pd.DataFrame:
+        """A row per layer, or with level="op" per op. `.attrs` has the totals and the sizes."""
+        columns, shown = self.analysis.columns(level, self._accepted.read(sizes))
+        return as_frame(columns, _named(shown))
+
+    @property
+    def change_rows(self) -> list[Change]:
+        return self._plan.changes
+
+    @property
+    def changes(self) -> pd.DataFrame:
+        """What was rewritten, and why."""
+        import pandas as pd
+
+        return pd.DataFrame(self.change_rows, columns=list(Change._fields))
+
+    @property
+    def graph(self) -> Graph:
+        return self._plan.graph
+
+    @cached_property
+    def resolver(self) -> Resolver:
+        return Resolver(self.source, self.graph, *self._recipe.running)
+
+    @property
+    def stats(self) -> Stats:
+        return self.resolver.stats
+
+    def concrete(self, /, **sizes: int) -> Any:
+        """A tf ConcreteFunction for exactly this size."""
+        return self.resolver.concrete(self.analysis.shapes_to_run(self._accepted.read(sizes)))
+
+    def warm_up(self, sizes: Iterable[Mapping[str, int]], progress: bool = True) -> None:
+        """Builds the functions for these sizes ahead of their first calls."""
+        shapes = [self.analysis.shapes_to_run(self._accepted.read(each)) for each in sizes]
+        self.resolver.warm_up(shapes, progress)
+
+
+def _named(sizes: Mapping[Any, int]) -> dict[str, int]:
+    return {str(axis): size for axis, size in sizes.items()}

@@ -1,0 +1,77 @@
+"""What a model was loaded from, and how: enough to load it again, in this process or another."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from jupyter_varshape.analysis.declaration import declare
+from jupyter_varshape.errors import InputError, SpecError
+from jupyter_varshape.graph.reading import read
+from jupyter_varshape.graph.source import Source, not_among
+from jupyter_varshape.rewrite.plan import Plan
+from jupyter_varshape.runtime.resolver import CACHE_SIZE
+from jupyter_varshape.spec.parser import parse
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    source: Any
+    spec: str = ""
+    signature: str | None = None
+    tags: str | Sequence[str] = ()
+    outputs: str | Sequence[str] = ()
+    model_layout: str | None = None
+    policy: str = "auto"
+    device: str | None = None
+    jit: bool = False
+    cache_size: int = CACHE_SIZE
+    taps: tuple[tuple[str, ...], ...] = ()
+
+    @property
+    def _reading(self) -> tuple[Any, ...]:
+        return self.spec, self.signature, _listed(self.tags), _listed(self.outputs)
+
+    @property
+    def running(self) -> tuple[str, str | None, bool, int]:
+        return self.policy, self.device, self.jit, self.cache_size
+
+    def prepare(self, earlier: tuple[Recipe, Source, Plan] | None) -> tuple[Source, Plan]:
+        """What an `earlier` recipe for the same model came to is used again where it still holds."""
+        if not isinstance(self.spec, str):
+            raise SpecError(f'The spec is {self.spec!r}. Give it as text, such as "(N, H?, W?, 3)".')
+        spec = parse(self.spec)
+        if earlier and earlier[0]._reading == self._reading:
+            recipe, source, plan = earlier
+            if (recipe.model_layout, recipe.taps) == (self.model_layout, self.taps):
+                return source, plan
+        else:
+            shapes = {
+                line.name: tuple(axis.size if isinstance(axis.size, int) else None for axis in line.axes)
+                for line in spec.inputs
+                if line.rest_at is None
+            }
+            source = read(self.source, *self._reading[1:], shapes)
+        return source, Plan(source.graph, declare(source.graph, spec, self.model_layout), self.taps)
+
+    def anchored(self, source: Source) -> Recipe:
+        """A path stays valid when the working folder changes."""
+        return replace(self, source=source.path) if source.path else self
+
+    def tapped(self, layers: tuple[str, ...]) -> Recipe:
+        return replace(self, taps=(*self.taps, layers))
+
+    def changed(self, spec: str | None, options: Mapping[str, Any]) -> Recipe:
+        known = [field.name for field in fields(self) if field.name not in ("source", "spec", "taps")]
+        for name in options.keys() - known:
+            raise InputError(not_among("option", name, known))
+        return replace(self, spec=self.spec if spec is None else spec, **options)
+
+
+def _listed(names: str | Sequence[str] | None) -> list[str]:
+    return (
+        [name.strip() for name in names.split(",") if name.strip()]
+        if isinstance(names, str)
+        else [*(names or ())]
+    )

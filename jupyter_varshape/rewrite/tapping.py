@@ -1,0 +1,29 @@
+"""Cutting a graph at inner layers."""
+
+from collections.abc import Sequence
+
+from jupyter_varshape.analysis.analysis import Analysis
+from jupyter_varshape.errors import InputError
+from jupyter_varshape.graph.nodes import Graph, Ref
+from jupyter_varshape.graph.prune import assemble
+from jupyter_varshape.graph.source import not_among
+
+
+def cut(analysis: Analysis, names: Sequence[str]) -> Graph:
+    """A graph whose outputs are these rows of the table, of layers or of ops."""
+    if not names:
+        raise InputError('Name the layers to return, as in model.tap("pool3").')
+    graph = analysis.graph
+    outputs = {name: _result_of(analysis, name) for name in names}
+    layers = {analysis.layer_of(name) for name in assemble(graph.nodes, {}, outputs).nodes}
+    later = graph.downstream(name for name, _ in outputs.values())
+    effects = [name for name in graph.effects if name not in later or analysis.layer_of(name) in layers]
+    return assemble(graph.nodes, graph.inputs, outputs, effects)
+
+
+def _result_of(analysis: Analysis, name: str) -> Ref:
+    for level in "layer", "op":
+        table = analysis.table(level)
+        if isinstance(name, str) and name in table.groups:
+            return table.refs[list(table.groups).index(name)]
+    raise InputError(not_among("layer", name, list(analysis.table("layer").groups)))
