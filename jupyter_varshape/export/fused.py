@@ -1,6 +1,6 @@
 """An export with its preprocessing inside. Each image of a batch runs alone, at its own size, as in `run`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -10,7 +10,7 @@ from jupyter_varshape.export.serving import Serving, spec_of
 from jupyter_varshape.feed import axis_ops
 from jupyter_varshape.feed.graph_decode import decode_in_graph
 from jupyter_varshape.feed.preprocess import preprocess
-from jupyter_varshape.spec.steps import Decode, Step
+from jupyter_varshape.spec.steps import Decode
 
 SIZE_SUFFIX = "_size"
 
@@ -18,11 +18,11 @@ SIZE_SUFFIX = "_size"
 class FusedImages:
     """Takes encoded images, or without `Decode` a padded (N, H, W, C) batch and the true sizes."""
 
-    def __init__(self, serving: Serving, steps: Sequence[Step], max_pixels: int) -> None:
-        self._serving, self._steps, self._max_pixels = serving, steps, max_pixels
+    def __init__(self, serving: Serving) -> None:
         contract = self._contract = serving.feeder.contract
+        self._serving, self._steps = serving, serving.handling.steps(contract)
         self._image, self._port = contract.require_image("Preprocessing")
-        self._decodes = isinstance(steps[0], Decode)
+        self._decodes = isinstance(self._steps[0], Decode)
         self.specs = {self._image: tf.TensorSpec([None], tf.string)}
         if not self._decodes:
             self.specs[self._image] = tf.TensorSpec([None, None, None, self._port.channels], tf.float32)
@@ -92,7 +92,7 @@ class FusedImages:
     def _one(self, inputs: Mapping[str, tf.Tensor], row: tf.Tensor) -> dict[str, tf.Tensor]:
         contract, image = self._contract, inputs[self._image][row]
         if self._decodes:
-            image = decode_in_graph(image, contract.color, self._max_pixels)
+            image = decode_in_graph(image, contract.color, self._serving.handling.max_pixels)
         else:
             size = inputs[self._image + SIZE_SUFFIX][row]
             image = tf.slice(image, [0, 0, 0], [size[0], size[1], -1])
@@ -126,7 +126,7 @@ def _padded_stack(kept: tf.TensorArray, sizes: tf.Tensor) -> tf.Tensor:
 def _size_name(name: str, taken: Mapping[str, object]) -> str:
     if name + SIZE_SUFFIX in taken:
         raise ModelError(
-            f"The export needs the name {name + SIZE_SUFFIX} for the true sizes of {name}, but the model uses "
-            "it. Leave that one out with --outputs, or export with preprocess=False."
+            f"The export needs the name {name + SIZE_SUFFIX} for the true sizes of {name}, but the model "
+            "uses it. Leave that one out with --outputs, or export with preprocess=False."
         )
     return name + SIZE_SUFFIX

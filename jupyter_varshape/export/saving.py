@@ -1,6 +1,6 @@
 """`model.export`: the signature, and getting it safely onto the disk."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,35 +12,19 @@ from jupyter_varshape.export.fused import FusedImages
 from jupyter_varshape.export.replacing import replacing
 from jupyter_varshape.export.serving import Serving, spec_of
 from jupyter_varshape.feed.feeder import Feeder
-from jupyter_varshape.feed.fitting import Padding
-from jupyter_varshape.graph.nodes import Graph
-from jupyter_varshape.graph.source import Source
 from jupyter_varshape.runtime.program import for_saving
-from jupyter_varshape.spec.steps import Step
 
 
-def export(
-    feeder: Feeder,
-    source: Source,
-    graph: Graph,
-    path: Path,
-    *,
-    overwrite: bool,
-    steps: Sequence[Step],
-    on_mismatch: str,
-    restore: bool,
-    padding: Padding,
-    max_pixels: int,
-) -> None:
-    feeder.check_options(on_mismatch, restore, padding)
-    if on_mismatch == "pad":
+def export(feeder: Feeder, path: Path, overwrite: bool, options: Mapping[str, Any]) -> None:
+    handling, source, graph = feeder.handling(options), feeder.resolver.source, feeder.resolver.graph
+    if handling.on_mismatch == "pad":
         feeder.warn_of_padding()
     try:
         with replacing(path, overwrite, source.path) as folder:
             module, program = for_saving(source, graph)
-            serving = Serving(feeder, program, on_mismatch, padding, restore)
-            if steps:
-                fused = FusedImages(serving, steps, max_pixels)
+            serving = Serving(feeder, program, handling)
+            if handling.steps(feeder.contract):
+                fused = FusedImages(serving)
                 signature = _function(fused, fused.specs)
                 module.serve = fused.taking_ragged(signature) or signature
             else:

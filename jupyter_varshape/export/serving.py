@@ -1,6 +1,6 @@
 """What an export computes for one batch."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +9,8 @@ import tensorflow as tf
 from jupyter_varshape.feed.axis_ops import shape_of
 from jupyter_varshape.feed.contract import Port
 from jupyter_varshape.feed.feeder import Feeder, Network
-from jupyter_varshape.feed.fitting import Padding
 from jupyter_varshape.feed.graph_call import call_in_graph
+from jupyter_varshape.feed.handling import Handling
 from jupyter_varshape.feed.restoring import restore_size
 from jupyter_varshape.spec.steps import Step
 
@@ -19,16 +19,14 @@ from jupyter_varshape.spec.steps import Step
 class Serving:
     feeder: Feeder
     network: Network
-    on_mismatch: str
-    padding: Padding
-    restore: bool
+    handling: Handling
 
     def __call__(
         self, inputs: Mapping[str, Any], steps: Sequence[Step] = (), raw_size: Sequence[Any] = ()
     ) -> dict[str, tf.Tensor]:
         """If the image has been through `steps`, `raw_size` is its height and width before them."""
-        outputs = call_in_graph(self.feeder, self.network, inputs, self.on_mismatch, self.padding)
-        if not self.restore:
+        outputs = call_in_graph(self.feeder, self.network, inputs, self.handling)
+        if not self.handling.restore:
             return outputs
         name, port = self.feeder.contract.require_image("restore=True")
         size = raw_size or port.image_size(shape_of(inputs[name]))

@@ -15,3 +15,8 @@ def require_choice(name: str, value: object, choices: Sequence[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         listed = ", ".join(f'"{choice}"' for choice in choices)
         raise InputError(f"{name}={value!r} is not known. Choose one of {listed}.")
+
+
+def require_flag(name: str, value: object) -> None:
+    if not isinstance(value, bool):
+        raise InputError(f"{name}={value!r} cannot be used. Give True or False.")

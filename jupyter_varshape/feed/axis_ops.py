@@ -46,7 +46,7 @@ def center(tensor: tf.Tensor, axis: int, length: Any) -> tf.Tensor:
 
 
 def resize(tensor: tf.Tensor, axis: int, length: Any, has_labels: bool = True) -> tf.Tensor:
-    """Bilinear and antialiased. With `has_labels`, integers are not blended: each takes its nearest's value."""
+    """Bilinear and antialiased. With `has_labels`, integers are not blended but taken from the nearest."""
     shape = shape_of(tensor)
     if _same(shape[axis], length):
         return tensor

@@ -1,7 +1,7 @@
 """`model(x)`: one batch, or one sample, from the user's hands to the network and back."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,12 @@ from jupyter_varshape.errors import InputError
 from jupyter_varshape.feed.axis_ops import shape_of
 from jupyter_varshape.feed.dtypes import cast
 from jupyter_varshape.feed.feeder import Feeder
-from jupyter_varshape.feed.fitting import Padding
 from jupyter_varshape.feed.graph_call import call_in_graph
+from jupyter_varshape.feed.handling import Handling
 from jupyter_varshape.feed.item import image_pixels
 from jupyter_varshape.feed.restoring import restore_size
 from jupyter_varshape.feed.sources import images_given
-from jupyter_varshape.spec.steps import Step, size_after
-
-_PLAIN_PADDING = Padding()
+from jupyter_varshape.spec.steps import size_after
 
 
 class Caller:
@@ -28,28 +26,15 @@ class Caller:
         self._dtypes = {name: tf.as_dtype(port.dtype) for name, port in feeder.contract.inputs.items()}
         self._numpy_dtypes = {name: np.dtype(dtype.as_numpy_dtype) for name, dtype in self._dtypes.items()}
 
-    def __call__(
-        self,
-        given: Any,
-        check: bool,
-        preprocess: bool,
-        on_mismatch: str,
-        restore: bool,
-        pad_mode: Any,
-        pad_value: Any,
-        source_layout: str | None,
-    ) -> dict[str, tf.Tensor]:
-        contract, padding = self._contract, _PLAIN_PADDING
-        if on_mismatch != "error" or restore:
-            padding = Padding(pad_mode, pad_value)
-            self._feeder.check_options(on_mismatch, restore, padding)
-        named, steps = self._named(given), contract.steps if preprocess else ()
-        if steps or (contract.image and (source_layout or _holds_pictures(named[contract.image]))):
-            return self._on_images(named, steps, source_layout, check, on_mismatch, restore, padding)
+    def __call__(self, given: Any, options: Mapping[str, Any]) -> dict[str, tf.Tensor]:
+        contract, handling = self._contract, self._feeder.handling(options)
+        named, image = self._named(given), contract.image
+        if handling.steps(contract) or (image and (handling.source_layout or _holds_pictures(named[image]))):
+            return self._on_images(named, handling)
 
         inputs, is_single = self._batched(named)
-        outputs = self._run(inputs, check, on_mismatch, padding)
-        if restore:
+        outputs = self._run(inputs, handling)
+        if handling.restore:
             name, port = contract.require_image("restore=True")
             outputs = restore_size(contract, outputs, (), port.image_size(shape_of(inputs[name])))
         return self._unbatched(outputs) if is_single else outputs
@@ -89,31 +74,24 @@ class Caller:
             inputs[name] = value
         return inputs, is_single and not is_batch
 
-    def _run(self, inputs: dict[str, Any], check: bool, on_mismatch: str, padding: Padding) -> dict[str, Any]:
+    def _run(self, inputs: dict[str, Any], handling: Handling) -> dict[str, Any]:
         feeder = self._feeder
-        if check or on_mismatch != "error":
+        if handling.check or handling.on_mismatch != "error":
             shapes = tuple([tuple(value.shape) for value in inputs.values()])
             if not tf.executing_eagerly() and any(None in shape for shape in shapes):
-                return call_in_graph(feeder, feeder.network, inputs, on_mismatch, padding, check)
-            plan = feeder.plan(shapes, on_mismatch)
-            if check or not plan.refusal:
-                return feeder.execute(feeder.fit(inputs, plan, padding), plan)
-        return feeder.network(inputs)
+                return call_in_graph(feeder, feeder.resolver, inputs, handling)
+            plan = feeder.plan(shapes, handling.on_mismatch)
+            if handling.check or not plan.refusal:
+                return feeder.execute(feeder.fit(inputs, plan, handling), plan)
+        return feeder.resolver(inputs)
 
-    def _on_images(
-        self,
-        named: Mapping[str, Any],
-        steps: Sequence[Step],
-        source_layout: str | None,
-        check: bool,
-        on_mismatch: str,
-        restore: bool,
-        padding: Padding,
-    ) -> dict[str, tf.Tensor]:
-        contract = self._contract
+    def _on_images(self, named: Mapping[str, Any], handling: Handling) -> dict[str, tf.Tensor]:
+        contract, restore = self._contract, handling.restore
+        steps = handling.steps(contract)
         name, port = contract.require_image("Preprocessing")
-        items, is_batch = images_given(named[name], contract.array_layout(source_layout, bool(steps)))
-        images = [image_pixels(item, contract.color) for item in items]
+        layout = contract.array_layout(handling.source_layout, bool(steps))
+        items, is_batch = images_given(named[name], layout, handling.max_pixels)
+        images = [image_pixels(item, contract.color, handling.max_pixels) for item in items]
         sizes = [image.shape[:2] if restore else size_after(steps, *image.shape[:2]) for image in images]
         share_a_batch = len({(size, image.shape[2]) for size, image in zip(sizes, images, strict=True)}) == 1
         if not share_a_batch and len(named) > 1:
@@ -124,7 +102,7 @@ class Caller:
             [images] if share_a_batch and port.batch_axis is not None else [[each] for each in images]
         ):
             inputs, _ = self._batched({**named, name: self._feeder.image_batch(group, steps)})
-            outputs = self._run(inputs, check, on_mismatch, padding)
+            outputs = self._run(inputs, handling)
             results.append(restore_size(contract, outputs, steps, group[0].shape[:2]) if restore else outputs)
         if len(results) > 1:
             return self._joined(results)

@@ -1,29 +1,25 @@
 """What feeding needs to know of a model, with inputs and outputs in the user's layout."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias
 
+from jupyter_varshape.analysis import ports
+from jupyter_varshape.analysis.analysis import Analysis
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.feed.layout import CANONICAL, ArrayLayout
-from jupyter_varshape.spec.steps import Decode, Step
-from jupyter_varshape.symbolic.conditions import Truth
+from jupyter_varshape.spec.steps import Decode
 from jupyter_varshape.symbolic.expr import Dim, Expr
-from jupyter_varshape.symbolic.region import Region
 from jupyter_varshape.symbolic.terms import symbols_of
 
 Shapes: TypeAlias = Mapping[str, Sequence[Any]]  # lengths are numbers, or in an export tensors
 Place: TypeAlias = tuple[str, int]  # an input's name, and one of its axes
 
 
-@dataclass(frozen=True)
-class Port:
-    """An input or an output. One of unknown rank has no `shape`."""
-
-    dtype: str
-    shape: tuple[Dim, ...] | None
-    roles: tuple[str | None, ...]
+class Port(ports.Port):
+    """An input or an output, and what its roles mean for feeding."""
 
     @cached_property
     def batch_axis(self) -> int | None:
@@ -56,19 +52,15 @@ class Port:
         return length if isinstance(length, int) else None
 
 
-@dataclass(frozen=True, eq=False)
 class Contract:
-    inputs: dict[str, Port]
-    outputs: dict[str, Port]
-    varying: frozenset[Expr]  # the ? axes
-    steps: Sequence[Step]
-    demands: Sequence[tuple[Truth, str]]  # each condition, and what to say of a size that breaks it
-    accepted: str  # the sentence that tells which sizes work
-    refusal: Callable[[Shapes], str | None]  # the explanation, for shapes that fail or are suspect
-
-    @cached_property
-    def region(self) -> Region:
-        return Region(truth for truth, _ in self.demands)
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis = analysis
+        self.inputs, self.outputs = (
+            {name: Port(port.dtype, port.shape, port.roles) for name, port in given.items()}
+            for given in (analysis.inputs, analysis.outputs)
+        )
+        self.varying, self.steps = analysis.varying, analysis.steps
+        self.region, self.refusal = analysis.region, analysis.refusal
 
     @cached_property
     def places(self) -> dict[Expr, list[Place]]:
@@ -86,8 +78,8 @@ class Contract:
         return {symbol: shapes[name][axis] for symbol, ((name, axis), *_) in self.places.items()}
 
     def symbols_on(self, *roles: str) -> frozenset[Expr]:
-        ports = self.inputs.values()
-        pairs = (pair for port in ports for pair in zip(port.shape or (), port.roles, strict=True))
+        inputs = self.inputs.values()
+        pairs = (pair for port in inputs for pair in zip(port.shape or (), port.roles, strict=True))
         return symbols_of(*(length for length, role in pairs if role in roles))
 
     def origins(self, output: Port) -> dict[int, Place]:
@@ -115,7 +107,7 @@ class Contract:
         return self.image, self.inputs[self.image]
 
     def array_layout(self, given: str | None, is_raw: bool) -> ArrayLayout:
-        """Arrays come in the declared layout, but raw ones, which have yet to go through steps, as (H, W, C)."""
+        """Arrays come in the declared layout, but as (H, W, C) if they have yet to go through steps."""
         _, port = self.require_image("Reading images")
         return ArrayLayout(given, CANONICAL if is_raw else port.layout, port.channels)
 

@@ -11,13 +11,15 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from jupyter_varshape.analysis.analysis import Analysis
 from jupyter_varshape.errors import ShapeError
-from jupyter_varshape.feed.arguments import require_choice
 from jupyter_varshape.feed.contract import Contract, Shapes
 from jupyter_varshape.feed.dtypes import cast
-from jupyter_varshape.feed.fitting import ON_MISMATCH, Fitter, Padding, crop_back
+from jupyter_varshape.feed.fitting import Fitter, crop_back
 from jupyter_varshape.feed.habits import Habits
+from jupyter_varshape.feed.handling import PLAIN, Handling
 from jupyter_varshape.feed.preprocess import preprocess
+from jupyter_varshape.runtime.resolver import Resolver
 from jupyter_varshape.spec.steps import Step
 
 Network: TypeAlias = Callable[[Mapping[str, Any]], dict[str, tf.Tensor]]
@@ -28,7 +30,7 @@ _PLANS_KEPT = 4096
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """What happens to inputs of some shapes: they are refused, or a `fitter` brings them to `fed`, or neither."""
+    """Inputs of some shapes are refused, or a `fitter` brings them to `fed`, or they run as they are."""
 
     fed: Shapes
     refusal: str | None = None
@@ -37,20 +39,22 @@ class Plan:
 
 
 class Feeder:
-    def __init__(self, contract: Contract, habits: Habits, network: Network) -> None:
-        self.contract, self.habits, self.network = contract, habits, network
+    def __init__(self, analysis: Analysis, resolver: Resolver) -> None:
+        self.contract, self.resolver = Contract(analysis), resolver
+        self.habits = Habits(self.contract)
         self.plan = lru_cache(_PLANS_KEPT)(self._plan)
         self.fitter = lru_cache(self._fitter)
         self._chooser = lru_cache(self._trace_chooser)
         self._said: set[str] = set()
 
-    def check_options(self, on_mismatch: str, restore: bool, padding: Padding) -> None:
-        require_choice("on_mismatch", on_mismatch, ON_MISMATCH)
-        padding.check(self.contract.inputs)
-        if on_mismatch != "error":
-            self.fitter(on_mismatch)
-        if restore:
-            self.contract.require_image("restore=True")
+    def handling(self, options: Mapping[str, Any]) -> Handling:
+        if not options:
+            return PLAIN
+        handling = Handling(**options)
+        handling.validate(self.contract)
+        if handling.on_mismatch != "error":
+            self.fitter(handling.on_mismatch)
+        return handling
 
     def image_batch(self, images: Sequence[NDArray[Any]], steps: Sequence[Step]) -> Any:
         """(H, W, C) images, which the steps bring to one size, as the model's image input."""
@@ -60,13 +64,13 @@ class Feeder:
         parts = [preprocess(batch, steps, str(port.layout), port.dtype) for batch in raw]
         return parts[0] if len(parts) == 1 else tf.concat(parts, port.batch_axis)
 
-    def fit(self, inputs: Mapping[str, Any], plan: Plan, padding: Padding) -> Mapping[str, Any]:
+    def fit(self, inputs: Mapping[str, Any], plan: Plan, handling: Handling) -> Mapping[str, Any]:
         if plan.refusal:
             raise ShapeError(plan.refusal)
-        return plan.fitter.fit(inputs, plan.fed, padding) if plan.fitter else inputs
+        return plan.fitter.fit(inputs, plan.fed, handling) if plan.fitter else inputs
 
     def execute(self, fitted: Mapping[str, Any], plan: Plan) -> dict[str, tf.Tensor]:
-        outputs = self.network(fitted)
+        outputs = self.resolver(fitted)
         return crop_back(outputs, plan.kept) if plan.kept else outputs
 
     def plan_for(self, fitter: Fitter, shapes: Shapes, fed: Shapes) -> Plan:

@@ -1,7 +1,6 @@
-"""Bringing inputs to a size that the model accepts, and outputs back. The same ops serve `run` and an export."""
+"""Bringing inputs to an accepted size, and outputs back. The same ops serve `run` and an export."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from functools import cached_property, reduce
 from typing import Any
 
@@ -9,41 +8,15 @@ import tensorflow as tf
 
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.feed import axis_ops
-from jupyter_varshape.feed.arguments import require_choice
-from jupyter_varshape.feed.contract import Contract, Port, Shapes
+from jupyter_varshape.feed.contract import Contract, Shapes
 from jupyter_varshape.feed.cropping import input_part
-from jupyter_varshape.feed.dtypes import cast
 from jupyter_varshape.feed.graph_formulas import evaluate
+from jupyter_varshape.feed.handling import Handling
 from jupyter_varshape.feed.size_choice import choose_size
 from jupyter_varshape.symbolic.expr import Dim, Expr, symbol
 from jupyter_varshape.symbolic.terms import symbols_of
 
-ON_MISMATCH = ("error", "pad", "resize")
-
 _UNPADDED = symbol("unpadded length")
-
-
-@dataclass(frozen=True)
-class Padding:
-    """How to pad: one choice for all inputs, or a dict with one for each."""
-
-    mode: str | Mapping[str, str] = "constant"
-    value: Any = 0
-
-    def check(self, inputs: Mapping[str, Port]) -> None:
-        for option, choice in (("pad_mode", self.mode), ("pad_value", self.value)):
-            if isinstance(choice, Mapping) and (strays := choice.keys() - inputs.keys()):
-                raise InputError(f"{option} names {min(strays)!r}, but the inputs are {', '.join(inputs)}.")
-        for name, port in inputs.items():
-            mode, value = self.of(name, port)
-            require_choice("pad_mode", mode, axis_ops.PAD_MODES)
-            if cast(value, port.dtype, f"pad_value for {name}").ndim:
-                raise InputError(f"pad_value={value!r} is not one value. Give one, or a dict by input.")
-
-    def of(self, name: str, port: Port) -> tuple[str, Any]:
-        mode = self.mode.get(name, "constant") if isinstance(self.mode, Mapping) else self.mode
-        value = self.value.get(name, 0) if isinstance(self.value, Mapping) else self.value
-        return mode, "" if port.dtype == "string" and value == 0 else value
 
 
 class Fitter:
@@ -83,11 +56,11 @@ class Fitter:
             moved[name][at] = evaluate([formula], values)[0]
         return moved
 
-    def fit(self, inputs: Mapping[str, Any], fed: Shapes, padding: Padding) -> dict[str, tf.Tensor]:
+    def fit(self, inputs: Mapping[str, Any], fed: Shapes, handling: Handling) -> dict[str, tf.Tensor]:
         fitted = {name: tf.convert_to_tensor(value) for name, value in inputs.items()}
         for name, at, _ in self._moving:
             if self.pads:
-                how = padding.of(name, self.contract.inputs[name])
+                how = handling.padding(name, self.contract.inputs[name])
                 fitted[name] = axis_ops.pad(fitted[name], at, fed[name][at], *how)
             else:
                 has_labels = name != next(iter(inputs)) or fitted[name].dtype != tf.uint8
@@ -129,13 +102,14 @@ class Fitter:
         found = []
         for output, port in self.contract.outputs.items() if self.pads else ():
             for axis, (name, at) in self.contract.origins(port).items():
-                assert port.shape and isinstance(length := port.shape[axis], Expr)
+                length = (port.shape or ())[axis]
+                assert isinstance(length, Expr)
                 if (moved := next(iter(length.symbols))) in self.axes:
                     found.append((output, axis, name, at, input_part(length, moved, _UNPADDED)))
         return found
 
 
-def crop_back(outputs: Mapping[str, tf.Tensor], kept: list[tuple[str, int, Any]]) -> dict[str, tf.Tensor]:
+def crop_back(outputs: Mapping[str, tf.Tensor], kept: Sequence[tuple[str, int, Any]]) -> dict[str, tf.Tensor]:
     cropped = dict(outputs)
     for name, axis, length in kept:
         length = max(length, 0) if isinstance(length, int) else tf.maximum(length, 0)

@@ -8,25 +8,21 @@ import tensorflow as tf
 from jupyter_varshape.feed.axis_ops import shape_of
 from jupyter_varshape.feed.contract import Contract
 from jupyter_varshape.feed.feeder import Feeder, Network
-from jupyter_varshape.feed.fitting import Padding, crop_back
+from jupyter_varshape.feed.fitting import crop_back
 from jupyter_varshape.feed.graph_formulas import evaluate
+from jupyter_varshape.feed.handling import Handling
 
 
 def call_in_graph(
-    feeder: Feeder,
-    network: Network,
-    inputs: Mapping[str, Any],
-    on_mismatch: str,
-    padding: Padding,
-    check: bool = True,
+    feeder: Feeder, network: Network, inputs: Mapping[str, Any], handling: Handling
 ) -> dict[str, tf.Tensor]:
     kept = []
-    if on_mismatch != "error":
-        fitter = feeder.fitter(on_mismatch)
+    if handling.on_mismatch != "error":
+        fitter = feeder.fitter(handling.on_mismatch)
         shapes = {name: shape_of(tensor) for name, tensor in inputs.items() if tensor.shape.rank is not None}
         fed = fitter.fed_shapes(shapes)
-        inputs, kept = fitter.fit(inputs, fed, padding), fitter.kept(shapes, fed)
-    return crop_back(network(guarded(feeder.contract, inputs) if check else inputs), kept)
+        inputs, kept = fitter.fit(inputs, fed, handling), fitter.kept(shapes, fed)
+    return crop_back(network(guarded(feeder.contract, inputs) if handling.check else inputs), kept)
 
 
 def guarded(contract: Contract, inputs: Mapping[str, Any]) -> dict[str, tf.Tensor]:
@@ -44,7 +40,8 @@ def guarded(contract: Contract, inputs: Mapping[str, Any]) -> dict[str, tf.Tenso
         formulas = zip(shapes[name], evaluate(shape, values), strict=True)
         fits = [tf.equal(tf.size(vectors[name]), len(shape)), *(tf.equal(*pair) for pair in formulas)]
         checks.append((tf.reduce_all(fits), f"does not fit {name}: ({', '.join(map(str, shape))})."))
-    truths, complaints = [truth for truth, _ in contract.demands], [said for _, said in contract.demands]
+    demands = contract.analysis.demands
+    truths, complaints = [truth for truth, _ in demands], [said for _, said in demands]
     checks += zip(evaluate(truths, values), complaints, strict=True)
     if not checks or not ranked:
         return dict(inputs)
@@ -52,7 +49,7 @@ def guarded(contract: Contract, inputs: Mapping[str, Any]) -> dict[str, tf.Tenso
     holds = tf.stack([truth for truth, _ in checks])
     complaint = tf.gather([said for _, said in checks], tf.argmin(tf.cast(holds, tf.int32)))
     given = [tf.strings.join([f"{name} (", _listed(vector), ")"]) for name, vector in vectors.items()]
-    message = tf.strings.join([tf.strings.join(given, ", "), complaint, contract.accepted], " ")
+    message = tf.strings.join([tf.strings.join(given, ", "), complaint, contract.analysis.summary], " ")
     with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.reduce_all(holds), data=[message])]):
         return {name: tf.identity(tensor) for name, tensor in inputs.items()}
 

@@ -1,4 +1,4 @@
-"""Symbolic sizes and conditions as plain TensorFlow ops, so that an exported model can reason as analysis does."""
+"""Symbolic sizes and conditions as plain TensorFlow ops, so that an export can reason as analysis does."""
 
 import operator
 from collections.abc import Callable, Iterable, Mapping

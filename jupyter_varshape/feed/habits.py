@@ -1,12 +1,10 @@
 """What a graph does with its input, as far as that bears on how to feed it."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
 
-from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.feed.contract import Contract
 from jupyter_varshape.feed.independence import keeps_samples_apart
 from jupyter_varshape.graph.nodes import Node
@@ -20,11 +18,9 @@ _KEEP_THE_SCALE = ("Identity", "Cast", "Transpose", "Add", "AddV2", "Sub", "Resi
 _PIXEL_DIVISORS = (127, 256)
 
 
-@dataclass(frozen=True)
 class Habits:
-    contract: Contract
-    walk: Walk
-    layer_of: Callable[[str], object]
+    def __init__(self, contract: Contract) -> None:
+        self.contract, self.walk = contract, contract.analysis.walk
 
     @cached_property
     def keeps_samples_apart(self) -> bool:
@@ -46,7 +42,7 @@ class Habits:
             if node.op in _AVERAGES and (source := self.walk[node.inputs[0]]).depends & DATA:
                 lost = symbols_of(*source.shape or ()) - symbols_of(*self.walk[name, 0].shape or ())
                 if not lost.isdisjoint(axes):
-                    return str(self.layer_of(name))
+                    return self.contract.analysis.layer_of(name)
         return None
 
     @cached_property
@@ -68,4 +64,6 @@ class Habits:
         low, high = _PIXEL_DIVISORS if node.op == "RealDiv" else sorted(1 / each for each in _PIXEL_DIVISORS)
         values = [value for ref in node.inputs if (value := self.walk[ref].value) is not None]
         numbers = [each for value in values for each in np.ravel(value)]
-        return bool(numbers) and all(isinstance(each, int | float) and low <= each <= high for each in numbers)
+        return bool(numbers) and all(
+            isinstance(each, int | float) and low <= each <= high for each in numbers
+        )

@@ -1,11 +1,19 @@
-"""Whether a graph keeps the samples of a batch apart. Only what is proven counts: a doubt costs just speed."""
+"""Whether a graph keeps the samples of a batch apart. Only proof counts: a doubt costs just speed."""
 
 from collections.abc import Mapping
 from functools import partial
 
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.graph.nodes import Graph
-from jupyter_varshape.rules import convolution, elementwise, images, joining, linear_algebra, pooling, reductions
+from jupyter_varshape.rules import (
+    convolution,
+    elementwise,
+    images,
+    joining,
+    linear_algebra,
+    pooling,
+    reductions,
+)
 from jupyter_varshape.rules.facts import Facts
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import RULES, Result, Rule
@@ -20,11 +28,18 @@ def _ops(*rules: Rule, also: str = "") -> frozenset[str]:
 
 # These cannot mix along an axis that comes out as it went in.
 _SHAPE_TELLS = _ops(
-    *(elementwise.identity, elementwise.identities, elementwise.unary, elementwise.binary, elementwise.convert),
+    *(
+        elementwise.identity,
+        elementwise.identities,
+        elementwise.unary,
+        elementwise.binary,
+        elementwise.convert,
+    ),
     *(elementwise.filled_like, elementwise.add_n, elementwise.clip, elementwise.select_broadcast),
     *(elementwise.bias_add, joining.concat, joining.pack, joining.pad, linear_algebra.matmul),
     *(reductions.reduction, reductions.arg_extreme),
-    also="Transpose ExpandDims Squeeze Slice Split SplitV Unpack Tile BroadcastTo Fill OneHot Select EnsureShape",
+    also="Transpose ExpandDims Squeeze Slice Split SplitV Unpack Tile BroadcastTo Fill OneHot Select "
+    "EnsureShape",
 ) - {"RandomShuffle", "QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4"}
 _BATCH_FIRST = _ops(
     *(convolution.convolution, convolution.depthwise, convolution.transposed, convolution.patches),
@@ -36,7 +51,8 @@ _ALONG_GIVEN_AXES = frozenset(["Cumsum", "Cumprod", "ReverseV2"])
 _GATHERS = frozenset(["Gather", "GatherV2", "ResourceGather"])
 # Their bodies, or the ops that use their lists, are judged instead.
 _CARRIERS = _ops(
-    also="While StatelessWhile If StatelessIf TensorListReserve TensorListGetItem TensorListSetItem TensorListStack"
+    also="While StatelessWhile If StatelessIf TensorListReserve TensorListGetItem TensorListSetItem "
+    "TensorListStack"
 )
 # The operand that only says what shape the result has.
 _SHAPE_OPERAND = {
@@ -54,7 +70,7 @@ def keeps_samples_apart(graph: Graph, shapes: Mapping[str, Shape | None], batch:
         verdicts.append(False)  # which stands if the rule raises
         position, inputs, result = len(verdicts) - 1, list(op.tensors), rule(op)
         listed = [result] if isinstance(result, tuple | Tensor) else result
-        outputs = [each if isinstance(each, Tensor) else Tensor(tuple(each), op.depends) for each in listed]  # type: ignore[arg-type]
+        outputs = [each if isinstance(each, Tensor) else Tensor(tuple(each), op.depends) for each in listed]
         verdicts[position] = _is_samplewise(op, inputs, outputs, batch)
         return result
 

@@ -24,7 +24,7 @@ def check_layout(layout: str, argument: str = "layout") -> None:
 
 @dataclass(frozen=True)
 class ArrayLayout:
-    """How to read arrays: as the user has `given`; else as `expected`, if they have its `channels`; else by shape.
+    """Arrays are read as `given`; else as `expected`, if they have its `channels`; else by their shape.
 
     Either layout may leave out or name N whether or not an array has that axis.
     """

@@ -7,8 +7,6 @@ import tensorflow as tf
 
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.feed.axis_ops import shape_of
-from jupyter_varshape.feed.decode import MAX_PIXELS
-from jupyter_varshape.feed.graph_decode import decode_in_graph
 from jupyter_varshape.feed.layout import CANONICAL
 from jupyter_varshape.spec.steps import (
     CenterCrop,
@@ -18,7 +16,6 @@ from jupyter_varshape.spec.steps import (
     Resize,
     Step,
     ToTensor,
-    color_of,
     per_channel,
 )
 

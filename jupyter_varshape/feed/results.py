@@ -60,8 +60,8 @@ class Summary:
     def __repr__(self) -> str:
         added = f" ({self.elements_added / self.elements_fed:.1%} of all that was fed)" if self.padded else ""
         lines = [
-            f"{_counted(self.items, self.noun)} of {_counted(len(self.sizes), 'size')} in {self.seconds:.1f} s: "
-            f"{self.items - self.failures:,} ran, {self.failures:,} failed.",
+            f"{_counted(self.items, self.noun)} of {_counted(len(self.sizes), 'size')} "
+            f"in {self.seconds:.1f} s: {self.items - self.failures:,} ran, {self.failures:,} failed.",
             f"{self.padded:,} padded{added}, {self.resized:,} resized. "
             f"{_counted(self.traces, 'trace')}, {_counted(self.compiles, 'compile')}.",
         ]

@@ -3,10 +3,10 @@
 import sys
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from math import inf, prod
+from math import prod
 from operator import length_hint
 from pathlib import Path
 from time import perf_counter
@@ -20,14 +20,12 @@ from jupyter_varshape.feed.ahead import map_ahead
 from jupyter_varshape.feed.arguments import require_count
 from jupyter_varshape.feed.bucketing import Bucketing
 from jupyter_varshape.feed.feeder import Feeder, Plan, ShapeKey
-from jupyter_varshape.feed.fitting import Padding
 from jupyter_varshape.feed.grouping import group_alike
 from jupyter_varshape.feed.item import Item
 from jupyter_varshape.feed.restoring import restore_size
 from jupyter_varshape.feed.results import Result, Summary, save_results
 from jupyter_varshape.feed.samples import Sample, Samples
 from jupyter_varshape.feed.sources import PathLike
-from jupyter_varshape.runtime.resolver import Resolver
 
 # All in elements of the input. Past a batch's worth, a larger batch only spills out of the processor's cache.
 _BATCH_ELEMENTS = 3 * 256 * 256
@@ -55,25 +53,21 @@ class Run(Iterator[Result]):
     def __init__(
         self,
         feeder: Feeder,
-        resolver: Resolver,
-        samples: Samples,
         source: object,
+        options: Mapping[str, Any],
         *,
-        on_mismatch: str,
-        restore: bool,
-        padding: Padding,
-        check: bool,
+        root: PathLike | None,
         buckets: int | None,
         batch: int | None,
         progress: bool,
     ) -> None:
-        feeder.check_options(on_mismatch, restore, padding)
+        resolver, self._handling = feeder.resolver, feeder.handling(options)
+        samples = Samples(feeder, self._handling, root)
         if batch is not None:
             require_count("batch", batch)
         elif buckets is not None or resolver.jit or resolver.policy == "per-shape":
             batch = 1  # every further batch size would cost a trace or a compile
         self._feeder, self._resolver, self._samples = feeder, resolver, samples
-        self._on_mismatch, self._restore, self._padding, self._check = on_mismatch, restore, padding, check
         self._batch = 1 if resolver.keeps_state or not feeder.habits.keeps_samples_apart else batch
         self._slots, self._large = threading.Semaphore(_IN_FLIGHT), threading.Lock()
         items = samples.read(source)
@@ -168,9 +162,9 @@ class Run(Iterator[Result]):
                 for shape, axis in zip(shapes, axes, strict=True)
             )
         plan = (self._bucketing and self._bucketing.plan_for(shapes)) or self._feeder.plan(
-            shapes, self._on_mismatch
+            shapes, self._handling.on_mismatch
         )
-        return plan if self._check or not plan.refusal else Plan(plan.fed)
+        return plan if self._handling.check or not plan.refusal else Plan(plan.fed)
 
     def _complete(self, group: list[_Task]) -> list[_Task]:
         """Gives each task its outputs or its error."""
@@ -206,7 +200,7 @@ class Run(Iterator[Result]):
         feeder, samples = self._feeder, [sample for _, sample in ready]
         plan = self._plan(samples[0].shapes, len(ready))
         inputs = self._samples.batch(samples)
-        fitted = feeder.fit(inputs, plan, self._padding)
+        fitted = feeder.fit(inputs, plan, self._handling)
         with ExitStack() as stack:
             if _elements(samples[0]) > _ALONE_ELEMENTS:
                 stack.enter_context(self._large)  # two of these at once would double the peak of memory
@@ -217,7 +211,7 @@ class Run(Iterator[Result]):
         extremes = _extremes(inputs[self._samples.image or next(iter(inputs))])
         for row, (task, sample) in enumerate(ready):
             own = {name: _row(array, axes[name], row, len(ready)) for name, array in arrays.items()}
-            if self._restore:
+            if self._handling.restore:
                 own = restore_size(feeder.contract, own, self._samples.steps, sample.raw_shape[:2])
             task.outputs = {name: _unbatched(np.array(array), axes[name]) for name, array in own.items()}
             task.fed, task.extremes = single, extremes

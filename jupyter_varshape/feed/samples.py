@@ -9,9 +9,10 @@ import numpy as np
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.feed.dtypes import cast
 from jupyter_varshape.feed.feeder import Feeder, ShapeKey
+from jupyter_varshape.feed.handling import Handling
 from jupyter_varshape.feed.item import Item, image_pixels, image_shape
 from jupyter_varshape.feed.sources import PathLike, images_given, read_images, read_samples
-from jupyter_varshape.spec.steps import Step, size_after
+from jupyter_varshape.spec.steps import size_after
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,21 +23,14 @@ class Sample:
 
 
 class Samples:
-    def __init__(
-        self,
-        feeder: Feeder,
-        steps: tuple[Step, ...],
-        root: PathLike | None,
-        source_layout: str | None,
-        max_pixels: int,
-    ) -> None:
+    def __init__(self, feeder: Feeder, handling: Handling, root: PathLike | None) -> None:
         contract = self._contract = feeder.contract
-        self._feeder, self._root, self._max_pixels, self.steps = feeder, root, max_pixels, steps
-        if steps or source_layout:
-            contract.require_image("Preprocessing" if steps else "source_layout=")
-        self.image = contract.image
+        self._feeder, self._root, self._max_pixels = feeder, root, handling.max_pixels
+        self.steps, self.image = handling.steps(contract), contract.image
+        if self.steps:
+            contract.require_image("Preprocessing")
         if self.image:
-            self._layout = contract.array_layout(source_layout, bool(steps))
+            self._layout = contract.array_layout(handling.source_layout, bool(self.steps))
 
     def read(self, source: object) -> Iterator[Item]:
         if self._takes_image_alone:
@@ -51,14 +45,16 @@ class Samples:
         """A bad item raises its `InputError`."""
         if item.error:
             raise InputError(item.error)
-        parts = {str(self.image): item} if self._takes_image_alone else dict(item.data)
-        shapes, raw_shape = [], ()
+        parts: dict[str, Any] = {str(self.image): item} if self._takes_image_alone else dict(item.data)
+        shapes = []
+        raw_shape: tuple[int, ...] = ()
         for name, port in self._contract.inputs.items():
             if name == self.image:
                 if not isinstance(parts[name], Item):
                     parts[name] = self._one_image(parts[name])
                 raw_shape = image_shape(parts[name], self._contract.color, self._max_pixels)
-                shapes.append(port.image_shape(*size_after(self.steps, *raw_shape[:2]), raw_shape[2]))
+                height, width, channels = raw_shape
+                shapes.append(port.image_shape(*size_after(self.steps, height, width), channels))
             else:
                 shape, axis = parts[name].shape, port.batch_axis
                 shapes.append(shape if axis is None else (*shape[:axis], 1, *shape[axis:]))

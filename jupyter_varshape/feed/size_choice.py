@@ -1,4 +1,4 @@
-"""The accepted size to pad or resize to. It is made of TensorFlow ops, so `run` and an export choose alike."""
+"""The accepted size to pad or resize to, found by TensorFlow ops, so `run` and an export choose alike."""
 
 from collections.abc import Mapping, Sequence
 from functools import reduce

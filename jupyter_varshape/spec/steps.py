@@ -240,3 +240,9 @@ def size_after(steps: Sequence[Step], height: int, width: int) -> tuple[int, int
     for step in steps:
         height, width = step.size_after(height, width)
     return height, width
+
+
+def constant_size(steps: Sequence[Step]) -> tuple[int, int] | None:
+    """The size that every image has after these steps, if they see to that."""
+    sets_size = any(isinstance(step, Resize | CenterCrop) and step.height for step in steps)
+    return size_after(steps, 1, 1) if sets_size else None

@@ -6,7 +6,6 @@ from feed.pictures import HEIC, picture, save_all
 
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.feed.dataset import images
-from jupyter_varshape.spec.steps import Resize, ToTensor
 
 SIZES = {"cat/a.png": (8, 9), "cat/b.png": (12, 7), "dog/c.png": (8, 9), "dog/d.png": (8, 9)}
 
@@ -45,7 +44,7 @@ def test_grey_arrays_get_their_channel_axis():
 
 
 def test_grey_files_and_steps(tmp_path, pixels):
-    ((batch, _),) = images(tmp_path, "NCHW", 8, color="gray", steps=[Resize(4, 5), ToTensor()])
+    ((batch, _),) = images(tmp_path, "NCHW", 8, color="gray", preprocess="Resize(4, 5) -> ToTensor()")
     assert batch.shape == (4, 1, 4, 5) and 0 < np.max(batch) <= 1
 
 

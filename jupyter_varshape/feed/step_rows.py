@@ -1,0 +1,91 @@
+"""What the preprocessing steps add to a model's table and notes. Nothing here needs TensorFlow."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from jupyter_varshape.errors import SpecError
+from jupyter_varshape.feed.contract import Contract, Port
+from jupyter_varshape.feed.habits import Habits
+from jupyter_varshape.feed.step_warnings import step_warnings
+from jupyter_varshape.spec.steps import Batchify, CenterCrop, Decode, Resize, Step, ToTensor, constant_size
+from jupyter_varshape.symbolic.printing import show_shape
+
+
+def step_rows(contract: Contract, fed: Sequence[int] | None) -> list[dict[str, Any]]:
+    """A row for each step. `fed` is the shape of the image input, if the table has sizes.
+
+    The raw image's size, h x w, is not known: only the steps from the last resizing on have numbers.
+    """
+    port = _image_port(contract)
+    steps = list(contract.steps)
+    if not any(isinstance(step, Batchify) for step in steps):
+        steps.append(Batchify())
+    formulas = dict(zip(port.roles, port.shape or (), strict=True))
+    numbers = dict(zip(port.roles, fed or (), strict=False))
+    last_sizing = max((at for at, step in enumerate(steps) if isinstance(step, Resize | CenterCrop)), default=0)
+    rows, size = [], ("h", "w")
+    axes: str = "HWC"
+    for at, step in enumerate(steps):
+        if isinstance(step, Batchify):
+            axes = "N" + axes
+        if isinstance(step, ToTensor) or at == len(steps) - 1:
+            axes = "".join(axis for axis in str(port.layout) if axis in axes)
+        size = _size_text(step, size)
+        is_final = at >= last_sizing
+        known = formulas if is_final else formulas | dict(zip("HW", size, strict=True))
+        has_numbers = fed is not None and is_final
+        rows.append(
+            {
+                "name": str(step),
+                "kind": "preprocess",
+                "formula": show_shape(tuple(known.get(axis, 1) for axis in axes)),
+                "shape": tuple(numbers.get(axis, 1) for axis in axes) if has_numbers else None,
+                "parameters": 0,
+                "activation_bytes": None,
+                "multiply_adds": 0,
+                "condition": "",
+            }
+        )
+    return rows
+
+
+def step_notes(contract: Contract) -> list[str]:
+    """What looks wrong with the steps. Those that cannot work with this model raise."""
+    if not contract.steps:
+        return []
+    port, notes = _image_port(contract), step_warnings(contract.steps, Habits(contract).rescales)
+    channels = Decode(contract.color).channels
+    if isinstance(contract.steps[0], Decode) and port.channels not in (channels, None):
+        mend = {1: 'Write Decode(color="gray").', 3: "Write Decode()."}.get(port.channels or 0)
+        raise SpecError(
+            f"{contract.steps[0]} gives {channels} channels, but the model takes {port.channels}. "
+            f"{mend or 'Remove the step, and give arrays.'}"
+        )
+    if (size := constant_size(contract.steps)) and len(contract.inputs) == 1:
+        count = port.batch_length if isinstance(port.batch_length, int) else 1
+        shape = port.image_shape(*size, port.channels or channels, count)
+        if refusal := contract.refusal({str(contract.image): shape}):
+            notes.append(f"The steps give {size[0]} x {size[1]}, which is refused: {refusal.splitlines()[0]}")
+    return notes
+
+
+def _image_port(contract: Contract) -> Port:
+    if contract.image is None:
+        raise SpecError(
+            "The preprocess line needs a model with exactly one image input. Name the axes of that input, "
+            "and of no other, as in (N, H?, W?, C)."
+        )
+    return contract.inputs[contract.image]
+
+
+def _size_text(step: Step, before: tuple[str, str]) -> tuple[str, str]:
+    if size := constant_size([step]):
+        return str(size[0]), str(size[1])
+    if not isinstance(step, Resize):
+        return before
+    if all(map(str.isdigit, before)):
+        height, width = step.size_after(*map(int, before))
+        return str(height), str(width)
+    side = f"{'min' if step.shorter else 'max'}({', '.join(before)})"
+    first, second = (f"{step.shorter or step.longer}*{length}//{side}" for length in before)
+    return first, second
