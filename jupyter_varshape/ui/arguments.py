@@ -20,7 +20,14 @@ class Parser(argparse.ArgumentParser):
     """A parser that raises where argparse would end the process."""
 
     def __init__(self, prog: str, description: str | None) -> None:
-        super().__init__(prog, description=description, allow_abbrev=False)
+        # Left to write the usage itself, argparse would read the % of a magic's name as a format.
+        super().__init__(prog, "%(prog)s [options]", description, allow_abbrev=False)
+
+    def add_word(self, name: str, metavar: str, meaning: str, **details: Any) -> None:
+        """A positional argument."""
+        self.add_argument(name, metavar=metavar, help=meaning, **details)
+        shown = {None: "{}", "?": "[{}]", "*": "[{} ...]"}[details.get("nargs")].format(metavar)
+        self.usage = str(self.usage).replace("[options]", f"{shown} [options]")
 
     def parse(self, words: Sequence[str]) -> argparse.Namespace:
         return self.parse_intermixed_args(words)
@@ -36,7 +43,7 @@ class Parser(argparse.ArgumentParser):
         return {name: action.choices for action in self._actions for name in action.option_strings}
 
     def add_model(self, meaning: str, *, spec: bool = True) -> None:
-        self.add_argument("model", metavar="MODEL", help=meaning)
+        self.add_word("model", "MODEL", meaning)
         add = self.add_argument_group("reading the model").add_argument
         if spec:
             add("--spec", metavar="TEXT", help='the shapes, as in "(N, C, H?, W?)"; by default as saved')
@@ -53,7 +60,7 @@ class Parser(argparse.ArgumentParser):
         add("--cache-size", metavar="COUNT", type=int, help="how many concrete functions to keep")
 
     def add_sizes(self) -> None:
-        self.add_argument("sizes", metavar="AXIS=SIZE", nargs="*", default=[], help="such as H=500 W=500")
+        self.add_word("sizes", "AXIS=SIZE", "such as H=500 W=500", nargs="*", default=[])
 
     def add_level(self) -> None:
         self.add_argument("--level", choices=("layer", "op"), default="layer", help="what a row stands for")

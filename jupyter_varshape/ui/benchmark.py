@@ -52,7 +52,7 @@ def measure(
     with tqdm(total=len(policies) * len(sizes), unit="size", leave=False) as bar:
         for policy in policies:
             copy = model.reload(policy=policy)
-            copy.resolver.engine  # noqa: B018 (nor is reading the weights)
+            copy.resolver.load()  # nor is reading the weights
             start = _process_mb()
             for size in sizes:
                 first, *later = _timed_calls(copy, size, calls)
@@ -67,14 +67,7 @@ def measure(
 
 
 def _timed_calls(model: Model, sizes: Mapping[str, Any], calls: int) -> list[float]:
-    resolver, shapes = model.resolver, model.input_shapes(**sizes)
-    inputs = dict(
-        zip(
-            resolver.engine.dtypes,
-            resolver.engine.zeros([shapes[key] for key in resolver.engine.dtypes]),
-            strict=True,
-        )
-    )
+    inputs = model.resolver.zeros(model.input_shapes(**sizes))
     times = []
     for _ in range(calls):
         start = perf_counter()

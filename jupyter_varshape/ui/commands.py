@@ -51,6 +51,10 @@ def option(*names: str, **details: Any) -> Callable[[Parser], object]:
     return lambda parser: parser.add_argument(*names, **details)
 
 
+def word(name: str, metavar: str, meaning: str) -> Callable[[Parser], object]:
+    return lambda parser: parser.add_word(name, metavar, meaning)
+
+
 def name_option(meaning: str) -> Callable[[Parser], object]:
     return option("--as", dest="name", type=checked_name, help=meaning)
 
@@ -110,7 +114,7 @@ def stats(host: Terminal, arguments: Namespace) -> None:
 
 
 @command(
-    option("source", metavar="SOURCE", help="a folder, a glob, a list file, TFRecords or a variable"),
+    word("source", "SOURCE", "a folder, a glob, a list file, TFRecords or a variable"),
     option("--out", metavar="FOLDER", help="save each result there as an .npz file"),
     name_option("bind the list of results to this name"),
     option("--root", metavar="FOLDER", help="the folder that a list file's paths start from"),
@@ -150,7 +154,7 @@ def _outcome(result: Any) -> str:
     return ", ".join(f"{name} {shape_text(array.shape)}" for name, array in result.outputs.items())
 
 
-@command(option("path", metavar="FOLDER", help="where the SavedModel goes"), _fitting)
+@command(word("path", "FOLDER", "where the SavedModel goes"), _fitting)
 def export(host: Terminal, arguments: Namespace) -> None:
     """Write a SavedModel that needs only TensorFlow."""
     model_of(host, arguments).export(arguments.path, **given(arguments, *_FITTING, "overwrite"))

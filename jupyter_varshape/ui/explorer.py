@@ -1,10 +1,9 @@
-"""The explorer's kernel side. Its front end, and the messages between them, are in labextension/src/explorer."""
+"""The explorer's kernel side. Its front end and their messages are in labextension/src/explorer."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from math import inf
 from typing import Any
 from uuid import uuid4
 
@@ -82,7 +81,7 @@ class Explorer(anywidget.AnyWidget):
     def _slider(self, name: str) -> dict[str, Any]:
         axis = self._model.axes[name]
         end = max(_BATCH_SLIDER_END if axis.role == "N" else _SLIDER_END, 2 * self._sizes[name])
-        low, high = axis.low, end if axis.high == inf else int(axis.high)
+        low, high = axis.low, axis.high or max(end, 2 * axis.low)
         accepted = self._model.sizes(name).between(low, min(high, low + _MOST_TICKED))
         runs = np.split(accepted, np.flatnonzero(np.diff(accepted) > 1) + 1)
         return {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import suppress
 from typing import Any
 
@@ -15,12 +16,12 @@ from jupyter_varshape.graph.source import not_among
 from jupyter_varshape.ui import views
 from jupyter_varshape.ui.arguments import HelpShown, Parser
 from jupyter_varshape.ui.cells import run_in
-from jupyter_varshape.ui.commands import COMMANDS, name_option
+from jupyter_varshape.ui.commands import COMMANDS, Command, name_option
 from jupyter_varshape.ui.completion import completions
 from jupyter_varshape.ui.document import Block, Column, Document, Paragraph, Table
 from jupyter_varshape.ui.naming import MODEL_HELP, bind, loaded
 from jupyter_varshape.ui.notebook import Notebook, Terminal
-from jupyter_varshape.ui.words import split
+from jupyter_varshape.ui.words import split, value_of
 
 _DECLARE = Parser("%%varshape", "Declare a model's shapes in the cell, bind it to a name and explore it.")
 _DECLARE.add_model(MODEL_HELP, spec=False)
@@ -28,9 +29,7 @@ name_option("the name to bind; by default the model's own")(_DECLARE)
 _DECLARE.add_runtime()
 
 _WATCH = Parser("%%varshape_watch", "Run the cell, and report its traces and XLA compiles with their causes.")
-_WATCH.add_argument(
-    "function", metavar="FUNCTION", nargs="?", help="watch only this tf.function or Keras model"
-)
+_WATCH.add_word("function", "FUNCTION", "watch only this tf.function or Keras model", nargs="?")
 name_option("bind the watch to this name")(_WATCH)
 
 
@@ -67,7 +66,7 @@ class VarshapeMagics(Magics):
         """
         with suppress(HelpShown):
             arguments = _DECLARE.parse(self._words(line))
-            model = loaded(self.host, arguments, cell)
+            model = loaded(self.host, arguments, f"\n{cell}")  # so that lines count as in the editor
             Document(*views.overview(model), bind(self.host, model, arguments.name)).show()
             self.host.explore(model, {})
             self.host.follow(model.stats)
@@ -87,6 +86,8 @@ class VarshapeMagics(Magics):
             _DECLARE.print_help()
         elif name == "help":
             _command(words[0]).parser.print_help()
+        elif name not in COMMANDS and (name in self.host.models() or os.path.exists(name)):  # noqa: PTH110
+            raise InputError(f"A command comes first, as in `%varshape explore {line.strip()}`.")
         else:
             with suppress(HelpShown):
                 return _command(name).action(self.host, _command(name).parser.parse(words))
@@ -102,7 +103,9 @@ class VarshapeMagics(Magics):
         shell = self.host.shell
         with suppress(HelpShown):
             arguments = _WATCH.parse(self._words(line))
-            watch = jupyter_varshape.watch(arguments.function and shell.ev(arguments.function))
+            watch = jupyter_varshape.retracing(
+                arguments.function and value_of(arguments.function, shell.user_ns)
+            )
             if arguments.name:
                 shell.user_ns[arguments.name] = watch
             try:
@@ -123,7 +126,7 @@ class VarshapeMagics(Magics):
         return [Table([Column("Model", "code"), Column("Sizes", "prose"), Column("Calls", "prose")], rows)]
 
 
-def _command(name: str) -> Any:
+def _command(name: str) -> Command:
     if name not in COMMANDS:
         raise InputError(not_among("command", name, list(COMMANDS)))
     return COMMANDS[name]

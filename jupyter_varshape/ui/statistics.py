@@ -76,14 +76,16 @@ class Timeline:
             for lane in range(len(kinds))
         ]
         marks = [
-            f'<rect class="vs-{event.kind}" x="{index * step:.2f}%" y="{kinds.index(event.kind) * _LANE + 3}" '
-            f'width="{step * 0.7:.2f}%" height="{_LANE - 6}"><title>{escape(_described(event))}</title></rect>'
+            f'<rect class="vs-{event.kind}" x="{index * step:.2f}%" width="{step * 0.7:.2f}%" '
+            f'y="{kinds.index(event.kind) * _LANE + 3}" height="{_LANE - 6}">'
+            f"<title>{escape(_described(event))}</title></rect>"
             for index, event in enumerate(self.events)
         ]
         span = f"In order, from {_clock(self.events[0])} to {_clock(self.events[-1])}"
         return (
             f'<figure class="vs-timeline"><div>{"<br>".join(kinds)}</div>'
-            f'<svg role="img" aria-label="Calls in time" height="{len(kinds) * _LANE}">{"".join(lines + marks)}</svg>'
+            f'<svg role="img" aria-label="Calls in time" height="{len(kinds) * _LANE}">'
+            f"{''.join(lines + marks)}</svg>"
             f'<figcaption class="vs-quiet">{span}</figcaption></figure>'
         )
 

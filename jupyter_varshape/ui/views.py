@@ -40,7 +40,7 @@ def verdict(model: Model, sizes: Mapping[str, Any]) -> Callout:
 
 def layers(model: Model, sizes: Mapping[str, Any], level: str = "layer") -> list[Block]:
     """The verdict at these sizes, the table and its totals."""
-    rows, found = model.rows(level, **sizes), model.check(**sizes)
+    found, rows = model.check(**sizes), model.rows(level, **sizes)
     cells = [
         [
             *(row.name, row.kind, row.formula, shape_text(row.shape), row.condition),
@@ -73,7 +73,7 @@ def accepted(model: Model, sizes: Mapping[str, Any]) -> list[Block]:
 
 
 def size_sets(model: Model, sizes: Mapping[str, Any]) -> dict[str, Any]:
-    """The accepted sizes of each axis that `sizes` leaves open. If it leaves none, of each given the others."""
+    """The accepted sizes of each axis that `sizes` leaves open. If none is, of each given the others."""
     names = [name for name in model.axes if name not in sizes] or list(sizes)
     return {
         name: model.sizes(name, **{other: size for other, size in sizes.items() if other != name})

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Mapping
+from operator import attrgetter
+from types import SimpleNamespace
 from typing import Any
 
 from IPython.utils.text import DollarFormatter
@@ -28,5 +30,13 @@ def _expanded(piece: str, variables: Mapping[str, Any]) -> str:
         return DollarFormatter().vformat(text, [], variables)
     except Exception as error:
         raise InputError(
-            f"{text} cannot be expanded ({type(error).__name__}: {error}). In single quotes it stays as it is."
+            f"{text} cannot be expanded ({type(error).__name__}: {error}). Single quotes keep it as it is."
         ) from None
+
+
+def value_of(name: str, variables: Mapping[str, Any]) -> Any:
+    """What a name such as `net.step` stands for."""
+    try:
+        return attrgetter(name)(SimpleNamespace(**variables))
+    except AttributeError:
+        raise InputError(f"{name!r} is not defined. Give the name of a variable, such as net.step.") from None

@@ -1,0 +1,181 @@
+"""The explorer and the extension, in real JupyterLab in Chromium."""
+
+import os
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.ui import models
+from tests.ui.lab import chromium, running_lab
+
+LOAD = "%load_ext jupyter_varshape"
+DECLARE = "%%varshape unet --as net --policy per-shape\nimage: (N, H?, W?, C)  # pixels\nwhere H <= 512"
+CALL = "import numpy as np\nfor side in [8, 16] * 2: net(np.zeros((1, side, 8, 3), 'float32'))"
+
+
+@pytest.fixture(scope="module")
+def server(folder):
+    if not chromium():
+        assert not os.environ.get("VARSHAPE_REQUIRE_BROWSER"), "Chromium is required, and is not on PATH"
+        pytest.skip("Chromium is not on PATH")
+    with running_lab(folder) as lab:
+        yield lab
+
+
+@pytest.fixture
+def lab(server):
+    yield server
+    server.stop_kernels()
+
+
+def explore(lab, name, cell, *later):
+    lab.open(f"{name}.ipynb", LOAD, cell, *later)
+    lab.run(0)
+    explorer = lab.run(1).locator(".vs-explorer")
+    expect(explorer).to_be_visible()
+    return explorer
+
+
+def box(explorer, axis):
+    return explorer.get_by_role("spinbutton", name=axis, exact=True)
+
+
+def test_from_a_failing_size_to_the_nearest(lab):
+    explorer = explore(lab, "controls", DECLARE)
+    verdict = explorer.get_by_role("status")
+    explorer.get_by_role("slider", name="H").fill("60")
+    expect(verdict).to_contain_text("60 x 60 fails at skip2")
+    expect(explorer.locator("tr.vs-blamed")).to_contain_text("skip2")
+    expect(explorer.locator("tr.vs-blamed").get_by_role("img", name="fails")).to_be_in_viewport()
+
+    explorer.get_by_role("button", name="H = 64, W = 64").click()
+    expect(verdict).to_contain_text("64 x 64 is accepted")
+    expect(explorer.locator("tr.vs-blamed")).to_have_count(0)
+    expect(explorer.locator("tr", has_text="pool2")).to_contain_text("(1, 8, 8, 4)")
+
+    explorer.get_by_label("Keep H = W").uncheck()
+    explorer.get_by_role("button", name="Next accepted W").press("Enter")
+    expect(verdict).to_contain_text("64 x 72 is accepted")
+    explorer.get_by_role("application").press("ArrowDown")
+    expect(verdict).to_contain_text("65 x 72 fails")
+    explorer.get_by_role("application").click(position={"x": 108, "y": 108})
+    expect(verdict).to_contain_text("is accepted")
+    assert models.runs(lab.root / "unet", *(int(box(explorer, axis).input_value()) for axis in "HW"))
+
+    box(explorer, "H").fill("4096")
+    box(explorer, "H").press("Enter")
+    expect(verdict).to_contain_text("H <= 512")
+
+
+def test_a_drag_sends_only_its_first_and_latest_size(lab):
+    explorer = explore(lab, "drag", DECLARE)
+    asked = explorer.get_by_role("slider", name="H").evaluate(
+        """async (slider) => {
+            const asked = [];
+            jupyterapp.shell.currentWidget.sessionContext.session.kernel.anyMessage.connect((_, { msg }) => {
+                if (msg.content.data?.content?.type === "show") asked.push(msg.content.data.content.sizes.H);
+            });
+            for (let size = 100; size <= 200; size++) {
+                slider.value = size;
+                slider.dispatchEvent(new Event("input", { bubbles: true }));
+            }
+            while (!asked.includes(200)) await new Promise(requestAnimationFrame);
+            return asked;
+        }"""
+    )
+    assert asked == [100, 200]
+    expect(explorer.get_by_role("status")).to_contain_text("200 x 200 is accepted")
+
+
+def test_a_thousand_layers_fold_filter_and_scroll_to_the_failure(lab):
+    explorer = explore(lab, "long", "%varshape explore long.pb --spec '(N, H?, W?, C)'")
+    explorer.get_by_role("button", name="stage0", exact=True).click()
+    expect(explorer.get_by_role("rowheader", name="stage0/layer1", exact=True)).to_be_visible()
+    explorer.get_by_role("button", name="Unfold all").click()
+    explorer.get_by_role("slider", name="H").fill("30")
+    expect(explorer.locator("tr.vs-blamed")).to_be_in_viewport()
+    expect(explorer.locator("tr.vs-blamed")).to_contain_text("blocks")
+    assert explorer.locator("tr").count() < 50
+    explorer.get_by_role("searchbox").fill("layer77")
+    expect(explorer.get_by_role("rowheader")).to_have_count(11)
+
+
+def test_names_stay_text(lab):
+    explorer = explore(lab, "odd", "%varshape explore odd.pb --spec '(N, H?, W?, C)'")
+    expect(explorer).to_contain_text(models.ODD_NAME.partition("\x1b")[0])
+    expect(lab.cell(1).locator("img, mjx-container")).to_have_count(0)
+
+
+def test_statistics_and_panel_follow_calls_a_restart_and_a_reopening(lab):
+    explorer = explore(lab, "live", DECLARE, CALL)
+    lab.page.evaluate("jupyterapp.shell.activateById('jupyter-varshape-panel')")
+    panel = lab.page.locator(".vs-panel")
+    calls = panel.locator("dl div", has_text="calls").locator("dd")
+    expect(panel).to_contain_text("multiples of 8")
+    expect(calls).to_have_text("0")
+    lab.run(2)
+    expect(lab.cell(1)).to_contain_text("4 calls, 2 hits, 2 traces")
+    expect(calls).to_have_text("4")
+
+    explorer.get_by_role("slider", name="H").fill("60")
+    expect(lab.cell(1).locator(".jp-RenderedHTML tr.vs-blamed")).to_be_hidden()
+    expect(lab.cell(1).locator(".jp-RenderedHTML tr.vs-blamed")).to_be_attached()
+    lab.command("docmanager:save")
+
+    lab.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    expect(panel).to_contain_text("No models")
+    expect(lab.cell(1).locator(".jp-RenderedHTML tr.vs-blamed")).to_be_visible()
+    lab.run(0)
+    lab.page.evaluate(
+        """async () => {
+            const { kernel } = jupyterapp.shell.currentWidget.sessionContext.session;
+            await kernel.requestExecute({ code: "%varshape explore long.pb --as second" }).done;
+        }"""
+    )
+    expect(panel.locator("h3")).to_have_text(["second"])
+
+    lab.stop_kernels()
+    lab.open("live.ipynb")
+    expect(lab.cell(1).locator("tr.vs-blamed")).to_be_visible()
+    expect(lab.cell(1).get_by_text("4 calls, 2 hits, 2 traces")).to_be_visible()
+    expect(lab.cell(1).get_by_text("model not found")).to_be_hidden()
+
+
+def test_reloading_the_page_brings_the_controls_back(lab):
+    explorer = explore(lab, "reload", DECLARE)
+    explorer.get_by_role("slider", name="H").fill("60")
+    expect(explorer.get_by_role("status")).to_contain_text("60 x 60 fails")
+    lab.command("docmanager:save")
+    lab.open("reload.ipynb")
+    expect(explorer.get_by_role("status")).to_contain_text("60 x 60 fails")
+    lab.run(1)
+    expect(explorer.get_by_role("status")).to_contain_text("is accepted")
+
+
+def test_spec_cells_are_highlighted(lab):
+    lab.open("colours.ipynb", DECLARE, "where = None")
+    expect(lab.cell(0).locator(".vs-token-varying")).to_have_text(["H?", "W?"])
+    expect(lab.cell(0).locator(".vs-token-keyword")).to_have_text(["%%varshape", "where"])
+    expect(lab.cell(1).locator(".vs-spec")).to_have_count(0)
+
+
+def test_explore_shapes_from_the_file_browser(lab):
+    lab.open("start.ipynb", "")
+    lab.command("filebrowser:go-to-path", path="my models/it's fixed")
+    lab.page.locator(".jp-DirListing-item", has_text="saved_model.pb").click(button="right")
+    lab.page.get_by_role("menuitem", name="Explore shapes").click()
+    expect(lab.cell(1).locator(".vs-explorer")).to_contain_text("(1, 32, 32, 3)")
+    expect(lab.cell(1).locator(".cm-content")).to_have_text(re.compile("^%%varshape"))
+    assert not list((lab.root / "my models/it's fixed").glob("*.ipynb"))
+
+
+def test_explore_shapes_from_the_palette(lab):
+    lab.open("start.ipynb", "")
+    lab.command("apputils:activate-command-palette")
+    lab.page.locator(".lm-CommandPalette-input").fill("Explore shapes")
+    lab.page.locator(".lm-CommandPalette-item", has_text="Explore shapes").click()
+    lab.page.locator(".jp-Dialog input").fill("unet")
+    lab.page.keyboard.press("Enter")
+    expect(lab.cell(1).locator(".vs-summary")).to_contain_text("multiples of 8")
+    expect(lab.cell(1).get_by_role("slider", name="H")).to_be_visible()

@@ -1,0 +1,205 @@
+"""The magics in a real IPython shell, where everything prints as text."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from IPython.core.completer import provisionalcompleter
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
+
+from jupyter_varshape.errors import VarshapeError
+from tests.ui import models
+
+DECLARE = "%%varshape unet --as net\nimage: (N, C, H?, W?)\nwhere 32 <= H <= 2048, 32 <= W <= 2048"
+
+
+@pytest.fixture
+def shell(here, tmp_path):
+    config = Config({"HistoryManager": {"enabled": False}})
+    shell = InteractiveShell.instance(config=config, ipython_dir=str(tmp_path))
+    shell.run_cell("%load_ext jupyter_varshape").raise_error()
+    yield shell
+    shell.restore_sys_module_state()
+    InteractiveShell.clear_instance()
+
+
+@pytest.fixture
+def run(shell, capsys):
+    def output_of(cell):
+        capsys.readouterr()
+        shell.run_cell(cell).raise_error()
+        return capsys.readouterr().out
+
+    return output_of
+
+
+def test_the_cell_binds_a_model_and_says_first_what_it_accepts(shell, run):
+    first, *rest = run(DECLARE).splitlines()
+    assert first.startswith("Accepts H and W that are multiples of 8, from 32 to 2048; C = 3")
+    assert any(line.startswith("skip2") and "Concatenate" in line for line in rest)
+    image = np.random.default_rng(0).random((1, 3, 32, 40), np.float32)
+    saved = tf.saved_model.load("unet")
+    expected = saved.serve(image.transpose(0, 2, 3, 1))
+    found = shell.user_ns["net"](image)["output_0"]
+    np.testing.assert_allclose(found, np.transpose(expected, (0, 3, 1, 2)), atol=1e-5)
+
+
+def test_without_a_name_nothing_of_the_users_is_hidden(shell, run):
+    assert "Bound to unet." in run("%%varshape unet\n(N, H?, W?, C)")
+    assert "Bound to unet." in run("%%varshape unet\n(N, C, H?, W?)")
+    run("unet = 'mine'")
+    assert "Bound to unet_model." in run("%%varshape unet\n(N, H?, W?, C)")
+    assert shell.user_ns["unet"] == "mine"
+
+
+@pytest.mark.parametrize(
+    "word",
+    ['"my models/it\'s fixed"', "{path}", "$path", '"{path.parent}/it\'s fixed"', "{path}/saved_model.pb"],
+)
+def test_paths_with_spaces_and_from_variables(run, word):
+    run("from pathlib import Path; path = Path('my models', \"it's fixed\")")
+    assert "(1, 32, 32, 3)" in run(f"%varshape table {word}  # a comment")
+
+
+def test_a_model_in_memory(run):
+    run("import keras; pool = keras.Sequential([keras.Input((None, None, 3)), keras.layers.MaxPool2D(5)])")
+    assert "5 and up" in run("%%varshape pool --as small\n(N, H?, W?, C)")
+
+
+@pytest.mark.parametrize("model", ["net", "unet"])
+def test_commands_take_a_name_or_a_path(run, model):
+    run(DECLARE)
+    assert "fails at skip2" in run(f"%varshape check {model} H=60 W=64")
+    assert "accepted" in run(f"side = 64\n%varshape check {model} H = $side, W={{side * 2}}")
+    assert "multiples of 8" in run(f"%varshape sizes {model}")
+    assert "(1, 8, 16, 4)" in run(f"%varshape table {model} H=64 W=128")
+    assert "<- fails" in run(f"%varshape explore {model} H=60 W=64")
+
+
+def test_options_on_a_bound_model_leave_it_as_it_is(shell, run):
+    run(DECLARE)
+    assert "accepted" in run('%varshape check net H=8 W=8 --spec "(N, H?, W?, C)"')
+    assert not shell.user_ns["net"].accepts(H=8, W=8)
+
+
+@pytest.mark.parametrize("word", ["unet", '"my models/it\'s fixed"', "odd.pb"])
+def test_init_writes_a_cell_that_runs(shell, run, word):
+    run(f"%varshape init {word} --as started")
+    assert shell.rl_next_input.startswith("%%varshape ")
+    assert "Bound to started." in run(shell.rl_next_input)
+
+
+def test_stats_count_the_calls(run):
+    run("%%varshape unet --as net --policy per-shape\n(N, H?, W?, C)")
+    run("import numpy as np\nfor side in [8, 16, 24] * 2: net(np.zeros((1, side, side, 3), 'float32'))")
+    assert "6 calls, 3 hits, 3 traces" in run("%varshape stats net")
+    listing = run("%varshape")
+    assert "6 calls" in listing
+    assert "%varshape export" in listing
+
+
+def test_run_shows_keeps_or_saves_its_results(shell, run, tmp_path):
+    run("%%varshape unet --as net\n(N, H?, W?, C)")
+    shown = run("%varshape run net photos")
+    assert "output_0 (32, 48, 2)" in shown
+    assert "error: 30 x 41 fails" in shown
+    run("%varshape run net photos --on-mismatch pad --as results")
+    assert {r.key: r.outputs["output_0"].shape[:2] for r in shell.user_ns["results"]} == models.PHOTO_SIZES
+    run(f"files = ['photos/a.png']\n%varshape run net files --out '{tmp_path}/out'")
+    [saved] = (tmp_path / "out").rglob("*.npz")
+    np.testing.assert_allclose(np.load(saved)["output_0"], shell.user_ns["results"][0].outputs["output_0"])
+
+
+def test_export(run, tmp_path):
+    run(f"%varshape export unet '{tmp_path}/1' --spec '(N, H?, W?, C)' --on-mismatch pad")
+    served = tf.saved_model.load(tmp_path / "1")
+    assert served.serve(tf.zeros([1, 30, 41, 3]))["output_0"].shape == (1, 30, 41, 2)
+
+
+def test_bench_gives_a_row_for_each_policy_and_size(shell, run):
+    run("%%varshape unet --as net\n(N, H?, W?, C)")
+    run("frame = %varshape bench net --at 15 33 --calls 3")
+    frame = shell.user_ns["frame"]
+    assert frame.groupby("policy").traces.max().to_dict() == {"auto": 1, "generic": 1, "per-shape": 2}
+    assert set(frame.H) == set(frame.W) == {16, 32}
+    assert shell.user_ns["net"].stats.calls == 0
+
+
+def test_watch_runs_the_cell_as_it_is_and_reports(shell, run):
+    run("import tensorflow as tf\ndouble = tf.function(lambda x: 2 * x)")
+    output = run("%%varshape_watch --as w\nkept = [double(tf.ones(n)) for n in (2, 3)]\n'the last value'")
+    assert "the last value" in output
+    assert "x axis 0: 2 -> 3" in output
+    assert shell.user_ns["w"].traces == shell.user_ns["double"].experimental_get_tracing_count() == 2
+    assert len(shell.user_ns["kept"]) == 2
+
+
+def test_watch_reports_also_when_the_cell_raises(shell, run, capsys):
+    run("import tensorflow as tf\ndouble = tf.function(lambda x: 2 * x)")
+    result = shell.run_cell("%%varshape_watch double\ndouble(tf.ones(2))\n1 / 0")
+    assert isinstance(result.error_in_exec, ZeroDivisionError)
+    assert "1 trace" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"),
+    [
+        ("%%varshape absent/model\n(N, H?, W?, C)", "absent/model"),
+        ("%%varshape truncated.pb\n(N, H?, W?, C)", "truncated.pb"),
+        ("%%varshape unet\n(N, H?, W?, C)\nwere H > 3", "Line 3"),
+        ("%%varshape unet\n(N, H?, C)", "4 axes"),
+        ("%%varshape unet\n(N, H?, W?, 4)", "3"),
+        ("%%varshape unet\npicture: (N, H?, W?, C)", "image"),
+        ("%%varshape unet --as 2d\n(N, H?, W?, C)", "not a Python name"),
+        ("%%varshape\n(N, H?, W?, C)", "MODEL"),
+        ("%%varshape_watch absent\npass", "absent"),
+        ("%varshape unet", "%varshape explore unet"),
+        ("%varshape chek unet", "check"),
+        ("%varshape check nett", "Choose from: net"),
+        ("%varshape check 'unet", "not closed"),
+        ("%varshape check {absent}", "absent"),
+        ("%varshape check net Q=1", "no axis 'Q'"),
+        ("%varshape explore net H=0", "whole number"),
+        ("%varshape run net photos --out a --as b", "not both"),
+        ("%varshape bench net --calls 1", "2 or more"),
+    ],
+)
+def test_a_mistake_gives_its_cause_and_no_traceback(shell, run, here, capsys, cell, cause):
+    (here / "truncated.pb").write_bytes((here / "long.pb").read_bytes()[:1001])
+    run(DECLARE)
+    assert isinstance(shell.run_cell(cell).error_in_exec, VarshapeError)
+    shown = "".join(capsys.readouterr())
+    assert cause in shown
+    assert "Traceback" not in shown
+    assert len(shown.splitlines()) < 8
+
+
+@pytest.mark.parametrize(
+    "command", ["init", "sizes", "check", "table", "explore", "stats", "run", "export", "bench"]
+)
+def test_each_command_has_help(run, command):
+    assert run(f"%varshape {command} --help") == run(f"%varshape help {command}")
+    assert f"usage: %varshape {command}" in run(f"%varshape help {command}")
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("%varshape ex", {"explore", "export"}),
+        ("%varshape check ne", {"net"}),
+        ("%varshape check un", {"unet/"}),
+        ("%varshape check net H=8 ", {"N=", "W=", "C="}),
+        ("%varshape check net H=8 W", {"W="}),
+        ("%varshape run net photos --on-m", {"--on-mismatch"}),
+        ("%varshape run net photos --on-mismatch ", {"error", "pad", "resize"}),
+        ("%varshape run net photos/a", {"photos/a.png"}),
+        ("%%varshape un", {"unet/"}),
+        ("%%varshape unet --pol", {"--policy"}),
+        ("x = 1\n%varshape ta", {"table"}),
+    ],
+)
+def test_tab_completes(shell, run, line, expected):
+    run(DECLARE)
+    with provisionalcompleter():
+        found = [line[: each.start] + each.text for each in shell.Completer.completions(line, len(line))]
+    assert {each.split()[-1] for each in found} == expected
