@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from jupyter_varshape.analysis.accepted import Axis
@@ -11,6 +12,7 @@ from jupyter_varshape.analysis.analysis import Analysis
 from jupyter_varshape.analysis.explanation import Verdict
 from jupyter_varshape.analysis.lengths import Lengths
 from jupyter_varshape.analysis.table import Row, as_frame
+from jupyter_varshape.feed.step_rows import step_notes, with_step_rows
 from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.recipe import Recipe
 from jupyter_varshape.rewrite.change import Change
@@ -22,6 +24,10 @@ from jupyter_varshape.symbolic.sizeset import SizeSet
 if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
+
+    from jupyter_varshape.feed.calling import Caller
+    from jupyter_varshape.feed.feeder import Feeder
+    from jupyter_varshape.feed.running import Run
 
 
 def load(
@@ -55,7 +61,7 @@ class Model:
         self._recipe = recipe.anchored(self.source)
         self.name: str = self.source.name
         self.analysis: Analysis = self._plan.analysis
-        self._accepted = self.analysis.accepted
+        self._accepted, self._step_notes = self.analysis.accepted, step_notes(self.analysis)
         if recipe.running != Recipe(None).running:
             self.resolver  # noqa: B018  (a wrong option is refused now, not at the first call)
 
@@ -81,7 +87,7 @@ class Model:
 
     @property
     def notes(self) -> list[str]:
-        return self._plan.notes
+        return [*self._plan.notes, *self._step_notes]
 
     @property
     def inputs(self) -> dict[str, str]:
@@ -124,12 +130,12 @@ class Model:
 
     def rows(self, /, level: str = "layer", **sizes: int) -> list[Row]:
         """The table as plain records."""
-        columns, _ = self.analysis.columns(level, self._accepted.read(sizes))
+        columns, _ = with_step_rows(self.analysis, level, self._accepted.read(sizes))
         return list(map(Row, *columns.values()))
 
     def table(self, /, level: str = "layer", **sizes: int) -> pd.DataFrame:
         """A row per layer, or with level="op" per op. `.attrs` has the totals and the sizes."""
-        columns, shown = self.analysis.columns(level, self._accepted.read(sizes))
+        columns, shown = with_step_rows(self.analysis, level, self._accepted.read(sizes))
         return as_frame(columns, _named(shown))
 
     @property
@@ -163,6 +169,62 @@ class Model:
         """Builds the functions for these sizes ahead of their first calls."""
         shapes = [self.analysis.shapes_to_run(self._accepted.read(each)) for each in sizes]
         self.resolver.warm_up(shapes, progress)
+
+    def __call__(self, inputs: Any, /, **options: Any) -> dict[str, Any]:
+        """Runs a batch or a single sample; for several inputs, a dict of them. Gives a dict of tensors.
+
+        Options, which `run` and `export` share:
+            on_mismatch: for a size that is not accepted, "error" (the default), "pad" or "resize".
+            pad_mode, pad_value: "constant" and 0, or "edge", "reflect" or "symmetric". Or a dict by input.
+            restore: True brings spatial outputs back to the original image's size.
+            preprocess: False skips the spec's steps.
+            check: False hands the input to TensorFlow whatever the verdict.
+            source_layout: the order of an image array's axes, where that is not the expected one.
+            max_pixels: larger images are refused from their headers.
+        """
+        return self._caller(inputs, options)
+
+    def run(
+        self,
+        source: Any,
+        *,
+        root: str | PathLike[str] | None = None,
+        buckets: int | None = None,
+        batch: int | None = None,
+        progress: bool = True,
+        **options: Any,
+    ) -> Run:
+        """The result of each item, lazily and in order: `.key`, `.outputs`, `.error` and `.label`.
+
+        Args:
+            source: a folder, glob, list file, TFRecords, array, dataset or any iterable of samples.
+            root: the folder that the paths in a list or list file start from.
+            buckets: pad to at most this many sizes, chosen from the data.
+            batch: the most samples of one size that run together, in place of what is fastest.
+            progress: show a progress bar, the plan of the buckets and the closing summary.
+            options: those of a call, such as on_mismatch="pad" and restore=True.
+        """
+        from jupyter_varshape.feed.running import Run
+
+        return Run(self.feeder, source, options, root=root, buckets=buckets, batch=batch, progress=progress)
+
+    def export(self, path: str | PathLike[str], *, overwrite: bool = False, **options: Any) -> None:
+        """Writes a SavedModel that needs only TensorFlow. The options of a call become part of its graph."""
+        from jupyter_varshape.export.saving import export
+
+        export(self.feeder, path, overwrite, options)
+
+    @cached_property
+    def feeder(self) -> Feeder:
+        from jupyter_varshape.feed.feeder import Feeder
+
+        return Feeder(self.analysis, self.resolver, self._step_notes)
+
+    @cached_property
+    def _caller(self) -> Caller:
+        from jupyter_varshape.feed.calling import Caller
+
+        return Caller(self.feeder)
 
 
 def _named(sizes: Mapping[Any, int]) -> dict[str, int]:

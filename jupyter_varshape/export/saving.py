@@ -12,15 +12,16 @@ from jupyter_varshape.export.fused import FusedImages
 from jupyter_varshape.export.replacing import replacing
 from jupyter_varshape.export.serving import Serving, spec_of
 from jupyter_varshape.feed.feeder import Feeder
+from jupyter_varshape.feed.sources import PathLike
 from jupyter_varshape.runtime.program import for_saving
 
 
-def export(feeder: Feeder, path: Path, overwrite: bool, options: Mapping[str, Any]) -> None:
+def export(feeder: Feeder, path: PathLike, overwrite: bool, options: Mapping[str, Any]) -> None:
     handling, source, graph = feeder.handling(options), feeder.resolver.source, feeder.resolver.graph
     if handling.on_mismatch == "pad":
         feeder.warn_of_padding()
     try:
-        with replacing(path, overwrite, source.path) as folder:
+        with replacing(Path(path), overwrite, source.path) as folder:
             module, program = for_saving(source, graph)
             serving = Serving(feeder, program, handling)
             if handling.steps(feeder.contract):

@@ -10,11 +10,14 @@ from PIL import Image
 
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.feed.axis_ops import shape_of
-from jupyter_varshape.feed.dtypes import cast
+from jupyter_varshape.feed.dtypes import cast, cast_tensor
 from jupyter_varshape.feed.feeder import Feeder
 from jupyter_varshape.feed.graph_call import call_in_graph
+from jupyter_varshape.feed.graph_decode import decode_in_graph
 from jupyter_varshape.feed.handling import Handling
 from jupyter_varshape.feed.item import image_pixels
+from jupyter_varshape.feed.layout import ArrayLayout
+from jupyter_varshape.feed.preprocess import from_layout, preprocess
 from jupyter_varshape.feed.restoring import restore_size
 from jupyter_varshape.feed.sources import images_given
 from jupyter_varshape.spec.steps import size_after
@@ -59,7 +62,7 @@ class Caller:
             value = named[name]
             if isinstance(value, tf.Tensor):
                 if value.dtype is not self._dtypes[name]:
-                    value = cast(value, port.dtype, name)
+                    value = cast_tensor(value, port.dtype, name)
             elif (
                 type(value) is not np.ndarray
                 or value.dtype != self._numpy_dtypes[name]
@@ -90,6 +93,10 @@ class Caller:
         steps = handling.steps(contract)
         name, port = contract.require_image("Preprocessing")
         layout = contract.array_layout(handling.source_layout, bool(steps))
+        if isinstance(value := named[name], tf.Tensor) and (
+            value.dtype != tf.string or tf.is_symbolic_tensor(value)
+        ):
+            return self._on_tensor(named, layout, handling)
         items, is_batch = images_given(named[name], layout, handling.max_pixels)
         images = [image_pixels(item, contract.color, handling.max_pixels) for item in items]
         sizes = [image.shape[:2] if restore else size_after(steps, *image.shape[:2]) for image in images]
@@ -108,6 +115,26 @@ class Caller:
             return self._joined(results)
         return results[0] if is_batch else self._unbatched(results[0])
 
+    def _on_tensor(
+        self, named: Mapping[str, Any], layout: ArrayLayout, handling: Handling
+    ) -> dict[str, tf.Tensor]:
+        """With ops alone, which serves inside a tf.function and lets gradients through."""
+        contract, steps = self._contract, handling.steps(self._contract)
+        name, port = contract.require_image("Preprocessing")
+        image, order = named[name], "HWC"
+        if image.dtype != tf.string:
+            order = layout.of(tuple(image.shape))
+        elif image.shape.rank == 0:
+            image = decode_in_graph(image, contract.color, handling.max_pixels)
+        else:
+            raise InputError("Inside a tf.function, give one encoded image at a time, as a scalar string.")
+        batch = from_layout(image, order)
+        inputs, _ = self._batched({**named, name: preprocess(batch, steps, str(port.layout), port.dtype)})
+        outputs = self._run(inputs, handling)
+        if handling.restore:
+            outputs = restore_size(contract, outputs, steps, shape_of(batch)[1:3])
+        return outputs if "N" in order else self._unbatched(outputs)
+
     def _joined(self, results: list[dict[str, tf.Tensor]]) -> dict[str, tf.Tensor]:
         joined = {}
         for name, port in self._contract.outputs.items():
@@ -124,7 +151,7 @@ class Caller:
         axes = {name: self._contract.outputs[name].batch_axis for name in outputs}
         return {
             name: tensor
-            if (axis := axes[name]) is None or tensor.shape[axis] != 1
+            if (axis := axes[name]) is None or tensor.shape[axis] not in (1, None)
             else tf.squeeze(tensor, axis)
             for name, tensor in outputs.items()
         }

@@ -9,6 +9,17 @@ from numpy.typing import NDArray
 from jupyter_varshape.errors import InputError
 
 
+def cast_tensor(tensor: tf.Tensor, dtype: str, name: str) -> Any:
+    """While tracing there are no values to look at, so the dtypes alone must show that nothing is lost."""
+    if not tf.is_symbolic_tensor(tensor):
+        return cast(tensor, dtype, name)
+    given, target = tensor.dtype, tf.as_dtype(dtype)
+    is_real = given.is_floating or given.is_integer or given.is_bool
+    if is_real and (target.is_floating or np.can_cast(given.as_numpy_dtype, target.as_numpy_dtype)):
+        return tf.cast(tensor, target)
+    raise InputError(f"{name} takes {dtype}, which may not hold all of {given.name}. Use tf.cast yourself.")
+
+
 def cast(value: object, dtype: str, name: str) -> NDArray[Any]:
     target = np.dtype(tf.as_dtype(dtype).as_numpy_dtype)
     try:

@@ -17,7 +17,7 @@ from jupyter_varshape.feed.contract import Contract, Shapes
 from jupyter_varshape.feed.dtypes import cast
 from jupyter_varshape.feed.fitting import Fitter, crop_back
 from jupyter_varshape.feed.habits import Habits
-from jupyter_varshape.feed.handling import PLAIN, Handling
+from jupyter_varshape.feed.handling import Handling, handling_from
 from jupyter_varshape.feed.preprocess import preprocess
 from jupyter_varshape.runtime.resolver import Resolver
 from jupyter_varshape.spec.steps import Step
@@ -39,7 +39,8 @@ class Plan:
 
 
 class Feeder:
-    def __init__(self, analysis: Analysis, resolver: Resolver) -> None:
+    def __init__(self, analysis: Analysis, resolver: Resolver, step_notes: Sequence[str]) -> None:
+        self._unsaid_notes = list(step_notes)
         self.contract, self.resolver = Contract(analysis), resolver
         self.habits = Habits(self.contract)
         self.plan = lru_cache(_PLANS_KEPT)(self._plan)
@@ -48,12 +49,11 @@ class Feeder:
         self._said: set[str] = set()
 
     def handling(self, options: Mapping[str, Any]) -> Handling:
-        if not options:
-            return PLAIN
-        handling = Handling(**options)
-        handling.validate(self.contract)
+        handling = handling_from(options, self.contract)
         if handling.on_mismatch != "error":
             self.fitter(handling.on_mismatch)
+        while self._unsaid_notes and handling.preprocess:
+            self._say_once(self._unsaid_notes.pop(0))
         return handling
 
     def image_batch(self, images: Sequence[NDArray[Any]], steps: Sequence[Step]) -> Any:

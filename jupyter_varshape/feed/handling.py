@@ -1,7 +1,7 @@
 """What the user chooses for a call, a run or an export."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from jupyter_varshape.errors import InputError
@@ -10,6 +10,7 @@ from jupyter_varshape.feed.axis_ops import PAD_MODES
 from jupyter_varshape.feed.contract import Contract, Port
 from jupyter_varshape.feed.decode import MAX_PIXELS
 from jupyter_varshape.feed.dtypes import cast
+from jupyter_varshape.graph.source import not_among
 from jupyter_varshape.spec.steps import Step
 
 ON_MISMATCH = ("error", "pad", "resize")
@@ -55,4 +56,15 @@ class Handling:
         return mode, "" if port.dtype == "string" and value == 0 else value
 
 
-PLAIN = Handling()
+_PLAIN = Handling()
+_OPTIONS = [field.name for field in fields(Handling)]
+
+
+def handling_from(options: Mapping[str, Any], contract: Contract) -> Handling:
+    if not options:
+        return _PLAIN
+    for name in options.keys() - _OPTIONS:
+        raise InputError(not_among("option", name, _OPTIONS))
+    handling = Handling(**options)
+    handling.validate(contract)
+    return handling

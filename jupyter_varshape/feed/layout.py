@@ -59,10 +59,14 @@ class ArrayLayout:
                 f"An array of shape {array.shape} and type {array.dtype} is not an image. "
                 "Give numbers with a height and a width; labels go in labels=."
             )
-        layout = self.of(array.shape, stacked)
-        missing = "".join(axis for axis in CANONICAL if axis not in layout)
-        expanded = array.reshape((1,) * len(missing) + array.shape)
-        return np.transpose(expanded, [(missing + layout).index(axis) for axis in CANONICAL])
+        added, order = to_canonical(self.of(array.shape, stacked))
+        return np.transpose(array.reshape((1,) * added + array.shape), order)
+
+
+def to_canonical(layout: str) -> tuple[int, list[int]]:
+    """How many axes to add in front, and the transpose that then gives (N, H, W, C)."""
+    missing = "".join(axis for axis in CANONICAL if axis not in layout)
+    return len(missing), [(missing + layout).index(axis) for axis in CANONICAL]
 
 
 def _fit(layout: str, shape: tuple[int, ...]) -> str | None:
@@ -71,6 +75,8 @@ def _fit(layout: str, shape: tuple[int, ...]) -> str | None:
 
 
 def _infer(shape: tuple[int, ...], stacked: bool) -> str:
+    if not 2 <= len(shape) <= 4:
+        raise InputError(f"An array of shape {shape} is not an image. Give one with a height and a width.")
     if len(shape) == 2:
         return "HW"
     batch_axis = "N" * (len(shape) - 3)

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.feed.axis_ops import shape_of
-from jupyter_varshape.feed.layout import CANONICAL
+from jupyter_varshape.feed.layout import CANONICAL, to_canonical
 from jupyter_varshape.spec.steps import (
     CenterCrop,
     Normalize,
@@ -47,6 +47,12 @@ def size_through(step: Step, height: Any, width: Any) -> tuple[Any, Any]:
     if isinstance(step, Resize) and (tf.is_tensor(height) or tf.is_tensor(width)):
         return step.size_after(tf.cast(height, tf.int64), tf.cast(width, tf.int64), tf.minimum, tf.maximum)
     return step.size_after(height, width)
+
+
+def from_layout(image: tf.Tensor, layout: str) -> tf.Tensor:
+    """One image or several as (N, H, W, C)."""
+    added, order = to_canonical(layout)
+    return tf.transpose(image[(tf.newaxis,) * added] if added else image, order)
 
 
 def to_layout(batch: tf.Tensor, layout: str) -> tf.Tensor:

@@ -19,13 +19,14 @@ def restore_size(
     for step in steps:
         sizes.append(size_through(step, *sizes[-1]))
     restored = dict(outputs)
-    for name, tensor in outputs.items():
+    for name in outputs:
         for side, axis in enumerate(_spatial_axes(contract, contract.outputs[name])):
+            tensor = tf.convert_to_tensor(restored[name])
             for position in reversed(range(len(steps))):
                 if isinstance(steps[position], CenterCrop):
                     tensor = axis_ops.resize(tensor, axis, sizes[position + 1][side])
                     tensor = axis_ops.center(tensor, axis, sizes[position][side])
-            restored[name] = tensor = axis_ops.resize(tensor, axis, size[side])
+            restored[name] = axis_ops.resize(tensor, axis, size[side])
     return restored
 
 

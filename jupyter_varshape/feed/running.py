@@ -172,7 +172,7 @@ class Run(Iterator[Result]):
             return group
         plan, ready = self._plan(group[0].sample.shapes), {}
         if not plan.refusal:
-            self._resolver.engine  # noqa: B018 (a model that cannot be loaded ends the run, and fails no item)
+            self._resolver.load()  # a model that cannot be loaded ends the run, and fails no item
         for task in group:
             assert task.sample
             try:

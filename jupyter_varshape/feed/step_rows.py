@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from jupyter_varshape.analysis.accepted import Sizes
+from jupyter_varshape.analysis.analysis import Analysis
+from jupyter_varshape.analysis.table import Row
 from jupyter_varshape.errors import SpecError
 from jupyter_varshape.feed.contract import Contract, Port
 from jupyter_varshape.feed.habits import Habits
@@ -11,8 +14,18 @@ from jupyter_varshape.spec.steps import Batchify, CenterCrop, Decode, Resize, St
 from jupyter_varshape.symbolic.printing import show_shape
 
 
-def step_rows(contract: Contract, fed: Sequence[int] | None) -> list[dict[str, Any]]:
-    """A row for each step. `fed` is the shape of the image input, if the table has sizes.
+def with_step_rows(analysis: Analysis, level: str, given: Sizes) -> tuple[dict[str, list[Any]], Sizes]:
+    """The table's columns with the steps in front, and the sizes that it is for."""
+    columns, sizes = analysis.columns(level, given)
+    if analysis.steps:
+        contract = Contract(analysis)
+        rows = _rows(contract, analysis.input_shapes(sizes)[str(contract.image)] or ())
+        columns = {name: [*(getattr(row, name) for row in rows), *rest] for name, rest in columns.items()}
+    return columns, sizes
+
+
+def _rows(contract: Contract, fed: Sequence[int]) -> list[Row]:
+    """`fed` is the shape of the image input.
 
     The raw image's size, h x w, is not known: only the steps from the last resizing on have numbers.
     """
@@ -21,8 +34,10 @@ def step_rows(contract: Contract, fed: Sequence[int] | None) -> list[dict[str, A
     if not any(isinstance(step, Batchify) for step in steps):
         steps.append(Batchify())
     formulas = dict(zip(port.roles, port.shape or (), strict=True))
-    numbers = dict(zip(port.roles, fed or (), strict=False))
-    last_sizing = max((at for at, step in enumerate(steps) if isinstance(step, Resize | CenterCrop)), default=0)
+    numbers = dict(zip(port.roles, fed, strict=True))
+    last_sizing = max(
+        (at for at, step in enumerate(steps) if isinstance(step, Resize | CenterCrop)), default=0
+    )
     rows, size = [], ("h", "w")
     axes: str = "HWC"
     for at, step in enumerate(steps):
@@ -33,26 +48,17 @@ def step_rows(contract: Contract, fed: Sequence[int] | None) -> list[dict[str, A
         size = _size_text(step, size)
         is_final = at >= last_sizing
         known = formulas if is_final else formulas | dict(zip("HW", size, strict=True))
-        has_numbers = fed is not None and is_final
-        rows.append(
-            {
-                "name": str(step),
-                "kind": "preprocess",
-                "formula": show_shape(tuple(known.get(axis, 1) for axis in axes)),
-                "shape": tuple(numbers.get(axis, 1) for axis in axes) if has_numbers else None,
-                "parameters": 0,
-                "activation_bytes": None,
-                "multiply_adds": 0,
-                "condition": "",
-            }
-        )
+        formula = show_shape(tuple(known.get(axis, 1) for axis in axes))
+        shape = tuple(numbers.get(axis, 1) for axis in axes) if is_final else None
+        rows.append(Row(str(step), "preprocess", formula, shape, 0, 0, 0, ""))
     return rows
 
 
-def step_notes(contract: Contract) -> list[str]:
+def step_notes(analysis: Analysis) -> list[str]:
     """What looks wrong with the steps. Those that cannot work with this model raise."""
-    if not contract.steps:
+    if not analysis.steps:
         return []
+    contract = Contract(analysis)
     port, notes = _image_port(contract), step_warnings(contract.steps, Habits(contract).rescales)
     channels = Decode(contract.color).channels
     if isinstance(contract.steps[0], Decode) and port.channels not in (channels, None):

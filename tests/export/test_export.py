@@ -29,7 +29,9 @@ def exported(model, folder, **options):
 def test_a_fixed_model_comes_out_open_and_in_the_declared_layout(zoo, tmp_path):
     run = exported(zoo.load("fixed", "(N?, C, H?, W?)"), tmp_path)
     images = np.stack([picture(24, 40, seed) for seed in range(3)])
-    assert_close(run(images.transpose(0, 3, 1, 2))["mask"], zoo.truth("unet")(images)["mask"].transpose(0, 3, 1, 2))
+    assert_close(
+        run(images.transpose(0, 3, 1, 2))["mask"], zoo.truth("unet")(images)["mask"].transpose(0, 3, 1, 2)
+    )
     loaded = tf.saved_model.load(tmp_path / "export")
     assert loaded.signatures["serving_default"].inputs[0].shape.as_list() == [None, 3, None, None]
     assert len(loaded.signatures["serving_default"].variables) == 7

@@ -34,7 +34,9 @@ def served(model, tmp_path_factory):
 
 
 def test_encoded_images_of_different_sizes_share_a_batch(zoo, served):
-    outputs = served([encode(image, format) for image, format in zip(IMAGES, ["PNG", "BMP", "PNG"], strict=True)])
+    outputs = served(
+        [encode(image, format) for image, format in zip(IMAGES, ["PNG", "BMP", "PNG"], strict=True)]
+    )
     assert outputs["mask"].shape == (3, 2, 30, 30) and not outputs["mask"][0, :, 20:].any()
     for found, image in zip(unpadded(outputs, "mask"), IMAGES, strict=True):
         assert_close(found, truth_for(zoo, image))
@@ -42,7 +44,9 @@ def test_encoded_images_of_different_sizes_share_a_batch(zoo, served):
 
 def test_ordinary_files_give_what_run_gives(model, served):
     files = [encoded for name, (encoded, _, _) in variants().items() if not name.endswith(REFUSED_IN_GRAPH)]
-    for found, result in zip(unpadded(served(files), "mask"), model.run(files, on_mismatch="pad"), strict=True):
+    for found, result in zip(
+        unpadded(served(files), "mask"), model.run(files, on_mismatch="pad"), strict=True
+    ):
         assert_close(found, result.outputs["mask"])
 
 
@@ -83,7 +87,9 @@ def test_outputs_of_one_size_come_plain_and_a_fixed_batch_is_no_limit(zoo, tmp_p
     zoo.load("fixed", "preprocess Decode(color='bgr') -> Resize(16, 16)").export(tmp_path / "1")
     outputs = signature_of(tmp_path / "1")(list(map(encode, IMAGES)))
     assert list(outputs) == ["mask"]
-    assert_close(outputs["mask"], [zoo.alone("unet", resized(each[..., ::-1], 16, 16))["mask"] for each in IMAGES])
+    assert_close(
+        outputs["mask"], [zoo.alone("unet", resized(each[..., ::-1], 16, 16))["mask"] for each in IMAGES]
+    )
 
 
 def test_restoring_and_loading_again(zoo, model, tmp_path):
@@ -98,4 +104,7 @@ def test_restoring_and_loading_again(zoo, model, tmp_path):
 
 def test_preprocess_false_leaves_the_steps_out(zoo, tmp_path):
     zoo.load("unet", f"{OPEN}\npreprocess Decode() -> {STEPS}").export(tmp_path / "1", preprocess=False)
-    assert_close(signature_of(tmp_path / "1")(picture(8, 16)[None])["mask"][0], zoo.alone("unet", picture(8, 16))["mask"])
+    assert_close(
+        signature_of(tmp_path / "1")(picture(8, 16)[None])["mask"][0],
+        zoo.alone("unet", picture(8, 16))["mask"],
+    )

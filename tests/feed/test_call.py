@@ -62,7 +62,9 @@ def test_each_input_has_its_own_padding(zoo):
         {"ids": ids, "mask": mask}, on_mismatch="pad", pad_value={"ids": 7, "mask": 0.5}
     )
     more = [(0, 0), (0, 2)]
-    truth = zoo.truth("text")(ids=np.pad(ids, more, constant_values=7), mask=np.pad(mask, more, constant_values=0.5))
+    truth = zoo.truth("text")(
+        ids=np.pad(ids, more, constant_values=7), mask=np.pad(mask, more, constant_values=0.5)
+    )
     assert_close(found["tokens"], truth["tokens"][:, :6])
     assert_close(found["total"], truth["total"])
 
@@ -76,7 +78,9 @@ def test_what_padding_cannot_mend(zoo, lengths, cause):
 
 def test_padding_an_average_is_warned_of_and_an_accepted_size_is_left_alone(zoo, recwarn):
     model = zoo.load("classifier", f"{OPEN}\nwhere H % 16 == 0")
-    assert_close(model(picture(16, 9), on_mismatch="pad")["logits"], zoo.alone("classifier", picture(16, 9))["logits"])
+    assert_close(
+        model(picture(16, 9), on_mismatch="pad")["logits"], zoo.alone("classifier", picture(16, 9))["logits"]
+    )
     assert not [each for each in recwarn if "averages" in str(each.message)]
     with pytest.warns(UserWarning, match='averages.*on_mismatch="resize"'):
         model(picture(9, 9), on_mismatch="pad")
@@ -84,7 +88,11 @@ def test_padding_an_average_is_warned_of_and_an_accepted_size_is_left_alone(zoo,
 
 @pytest.mark.parametrize(
     ("bounds", "size", "fed"),
-    [("", (19, 30), (16, 32)), ("where H <= 32, W <= 32", (64, 128), (16, 32)), ("where H >= 32", (8, 12), (32, 48))],
+    [
+        ("", (19, 30), (16, 32)),
+        ("where H <= 32, W <= 32", (64, 128), (16, 32)),
+        ("where H >= 32", (8, 12), (32, 48)),
+    ],
 )
 def test_resizing_keeps_the_aspect_ratio_within_the_bounds(zoo, bounds, size, fed):
     image, model = picture(*size).astype(np.float32), zoo.load("unet", f"{OPEN}\n{bounds}")
@@ -95,7 +103,9 @@ def test_resizing_keeps_the_aspect_ratio_within_the_bounds(zoo, bounds, size, fe
 
 def test_tied_axes_are_fitted_together(zoo):
     model, image = zoo.load("flattening"), picture(10, 15).astype(np.float32)
-    assert_close(model(image, on_mismatch="pad")["logits"], zoo.alone("flattening", padded(image, 12, 16))["logits"])
+    assert_close(
+        model(image, on_mismatch="pad")["logits"], zoo.alone("flattening", padded(image, 12, 16))["logits"]
+    )
     large = picture(150, 190).astype(np.float32)
     truth = zoo.alone("flattening", resized(large, 15, 19))["logits"]
     assert_close(model(large, on_mismatch="resize")["logits"], truth)
@@ -144,7 +154,7 @@ def test_inside_a_function_with_open_sizes(zoo, steps):
         (picture(8, 8), {"pad_value": {"img": 1}}, "the inputs are image"),
         (picture(8, 8), {"pad_value": [1, 2]}, "not one value"),
         (picture(8, 8), {"restore": "no"}, "True or False"),
-        (picture(8, 8), {"on_missmatch": "pad"}, "Did you mean on_mismatch"),
+        (picture(8, 8), {"on_missmatch": "pad"}, "no option 'on_missmatch'.*on_mismatch"),
     ],
 )
 def test_bad_calls(zoo, given, options, cause):

@@ -69,7 +69,9 @@ def test_a_bad_item_is_its_own_error_and_is_counted(zoo, tmp_path, capsys):
     (tmp_path / "d.jpg").touch()
     run = zoo.load("unet").run(tmp_path, max_pixels=4000)
     first, *bad, last = run
-    for each, cause in zip(bad, ["HEIC", "cut short", "empty", "multiples of 8", "limit of 4,000"], strict=True):
+    for each, cause in zip(
+        bad, ["HEIC", "cut short", "empty", "multiples of 8", "limit of 4,000"], strict=True
+    ):
         assert cause in each.error and each.outputs is None
     for each in (first, last):
         assert_close(each.outputs["mask"], zoo.alone("unet", pixels[each.key])["mask"])
@@ -83,7 +85,9 @@ def test_a_sample_that_makes_tensorflow_raise_spares_its_batch(zoo):
     ids[3, 0] = 50
     results = list(zoo.load("text", "").run({"ids": ids, "mask": np.ones((5, 4))}))
     assert [each.error is None for each in results] == [True, True, True, False, True]
-    assert_close(results[4].outputs["tokens"], zoo.truth("text")(ids=ids[4:], mask=np.ones((1, 4)))["tokens"][0])
+    assert_close(
+        results[4].outputs["tokens"], zoo.truth("text")(ids=ids[4:], mask=np.ones((1, 4)))["tokens"][0]
+    )
 
 
 MIXERS = {
@@ -102,8 +106,9 @@ MIXERS = {
     "einsum": lambda x: tf.einsum("nc,mc->nc", x, x),
     "broadcast": lambda x: tf.reduce_sum(x[:, None] * x[None], 1),
     "flipped": lambda x: tf.reshape(tf.concat(tf.unstack(x, axis=1), 0), [-1, 3]),
-    "batch_norm": lambda x: x
-    + tf.compat.v1.nn.fused_batch_norm(x[:, None, None], [9.0] * 3, [0.0] * 3)[0][:, 0, 0],
+    "batch_norm": lambda x: (
+        x + tf.compat.v1.nn.fused_batch_norm(x[:, None, None], [9.0] * 3, [0.0] * 3)[0][:, 0, 0]
+    ),
 }
 
 
@@ -132,10 +137,14 @@ def test_sequences_and_volumes_with_or_without_a_batch_axis(zoo):
     given = [samples[0], {name: row[None] for name, row in samples[1].items()}, *samples[2:]]
     for sample, each in zip(samples, zoo.load("text", "").run(given, on_mismatch="pad"), strict=True):
         length = len(sample["ids"])
-        truth = zoo.truth("text")(**{name: np.pad(row, (0, -length % 4))[None] for name, row in sample.items()})
+        truth = zoo.truth("text")(
+            **{name: np.pad(row, (0, -length % 4))[None] for name, row in sample.items()}
+        )
         assert_close(each.outputs["tokens"], truth["tokens"][0, :length])
     scan = np.random.default_rng(0).normal(size=(3, 4, 5, 1))
-    found = [each.outputs["mask"] for each in zoo.load("volume", "(N, D?, H?, W?, C)").run([scan, scan[None]])]
+    found = [
+        each.outputs["mask"] for each in zoo.load("volume", "(N, D?, H?, W?, C)").run([scan, scan[None]])
+    ]
     assert_close(found, [zoo.alone("volume", scan)["mask"]] * 2)
 
 
@@ -225,7 +234,9 @@ def test_a_used_model_pickles_small_and_runs_on_dask(zoo, tmp_path, pixels):
     def work(model, paths):
         return list(model.run(paths, progress=False))
 
-    cluster = distributed.LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    cluster = distributed.LocalCluster(
+        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    )
     with cluster, distributed.Client(cluster) as client:
         remote = client.scatter(model, broadcast=True)
         chunks = client.gather([client.submit(work, remote, paths[at : at + 5]) for at in (0, 5, 10)])
