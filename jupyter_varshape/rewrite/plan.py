@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
+from jupyter_varshape.analysis.accepted import Sizes
+from jupyter_varshape.analysis.wording import joined
+from jupyter_varshape.errors import VarshapeError
+from jupyter_varshape.spec.declarations import Place
+from jupyter_varshape.rewrite.reshaping import reshape
 from jupyter_varshape.analysis.analysis import Analysis
 from jupyter_varshape.analysis.declaration import Declaration
 from jupyter_varshape.analysis.summary import notes
@@ -17,17 +23,45 @@ from jupyter_varshape.rewrite.channels_last import to_channels_last
 from jupyter_varshape.rewrite.tapping import cut
 from jupyter_varshape.symbolic.terms import symbols_of
 
+_MOST_LINES_OFFERED = 4
+_ACCURACY = "The model runs at sizes that it was not trained at. How accurate it is there is yours to check."
+
 
 class Plan:
     """`taps` are the cuts to make, one after the other."""
 
     def __init__(self, saved: Graph, declared: Declaration, taps: Sequence[Sequence[str]] = ()) -> None:
         self._saved, self._declared, self._taps = saved, declared, taps
-        graph, layers, self._reshaped = saved, name_layers(saved), list[Change]()
-        self.analysis = Analysis(graph, declared, (), layers)
+        self._adapted: dict[tuple[str, ...], Analysis | None] = {}
+        graph, layers, self._reshaped = reshape(saved, declared, name_layers(saved))
+        self.analysis = Analysis(graph, declared, (), layers, self._advice)
         for names in taps:
-            graph = cut(self.analysis, names)
-            self.analysis = Analysis(graph, _without_outputs(declared), self.analysis.global_pools, layers)
+            graph, pools = cut(self.analysis, names), self.analysis.global_pools
+            self.analysis = Analysis(graph, _without_outputs(declared), pools, layers, self._advice)
+
+    def _advice(self, sizes: Sizes) -> str | None:
+        """Offers `adapt` lines, but only ones that have been seen to make this size work."""
+        analysis = self.analysis
+        layers = tuple(dict.fromkeys(map(analysis.layer_of, analysis.global_pools)))
+        for _ in range(_MOST_LINES_OFFERED):
+            if (adapted := self._with_adapted(layers) if layers else analysis) is None:
+                return None
+            if verdict := adapted.verdict(sizes):
+                lines = joined([f"`adapt {layer}`" for layer in layers])
+                return f"With {lines} in the spec this size works, though the model then computes something else."
+            if not verdict.layer or verdict.layer in layers or verdict.finding.broken[0].cause == "small":
+                return None
+            layers += (verdict.layer,)
+        return None
+
+    def _with_adapted(self, layers: tuple[str, ...]) -> Analysis | None:
+        if layers not in self._adapted:
+            spec = self._declared.spec
+            spec = replace(spec, adapt=spec.adapt | dict.fromkeys(layers, Place("", 0)))
+            self._adapted[layers] = None
+            with suppress(VarshapeError):
+                self._adapted[layers] = Plan(self._saved, replace(self._declared, spec=spec), self._taps).analysis
+        return self._adapted[layers]
 
     @cached_property
     def _channels_last(self) -> tuple[Graph, list[str]]:
@@ -40,7 +74,8 @@ class Plan:
 
     @cached_property
     def notes(self) -> list[str]:
-        return list(notes(self.analysis.explainer))
+        reshaped = self._declared.freed or self._declared.spec.adapt
+        return [*notes(self.analysis.explainer), *[_ACCURACY] * bool(reshaped)]
 
     @cached_property
     def changes(self) -> list[Change]:

@@ -1,0 +1,80 @@
+"""Making the edits that were proposed, in loop and branch bodies too."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+from jupyter_varshape.analysis.declaration import Declaration
+from jupyter_varshape.graph.nodes import Graph, Node, Ref, make_node
+from jupyter_varshape.graph.prune import edited
+from jupyter_varshape.rewrite.change import Change
+from jupyter_varshape.rewrite.reshaping.building import AtHand, Builder
+from jupyter_varshape.symbolic.expr import Expr
+
+_Axes: TypeAlias = Mapping[Expr, Callable[[Builder], Ref]]
+
+
+class Edit(NamedTuple):
+    node: Node
+    change: Change
+    at_hand: AtHand
+    build: Callable[[Builder, Node], Node]
+
+
+def applied(graph: Graph, edits: Iterable[Edit], declared: Declaration) -> tuple[Graph, dict[str, str]]:
+    """Also gives, for each new node, the one that it was made for."""
+    by_node: dict[Node, list[Edit]] = {}
+    for edit in edits:
+        by_node.setdefault(edit.node, []).append(edit)
+    axes = {
+        size: partial(Builder.length, ref=(graph.inputs[key], 0), axis=axis)
+        for key, shape in reversed(declared.model_shapes().items())
+        for axis, size in enumerate(shape or ())
+        if isinstance(size, Expr) and size.op == "symbol"
+    }
+    return _rewritten(graph, by_node, axes) if by_node else (graph, {})
+
+
+def _rewritten(graph: Graph, edits: Mapping[Node, list[Edit]], axes: _Axes) -> tuple[Graph, dict[str, str]]:
+    builder, changed = Builder(graph, axes), []
+    for saved in graph.nodes.values():
+        builder.owner, node = saved.name, saved
+        for edit in edits.get(saved, ()):
+            builder.at_hand = edit.at_hand
+            node = edit.build(builder, node)
+        bodies = (body for each in (saved.bodies or {}).values() for body in each)
+        if saved.bodies and any(inner in edits for body in bodies for inner in body.all_nodes()):
+            node = _with_axes_passed_in(node, builder, edits, list(axes))
+        if node is not saved:
+            changed.append(node)
+    return edited(graph, [*builder.nodes.values(), *changed]), builder.owners
+
+
+def _with_axes_passed_in(node: Node, builder: Builder, edits: Mapping[Node, list[Edit]], axes: list[Expr]) -> Node:
+    names = [f"{node.name}/declared_axis_{place}" for place in range(len(axes))]
+    arguments = {name: make_node(name, "Placeholder", dtype="int32") for name in names}
+    inside = {axis: partial(_argument, name) for axis, name in zip(axes, names, strict=True)}
+
+    def rewritten(attr: str, body: Graph) -> Graph:
+        returned = {f"output_{len(body.outputs) + place}": (name, 0) for place, name in enumerate(names)}
+        wider = Graph(
+            arguments | body.nodes,
+            body.inputs | {name: name for name in names},
+            body.outputs | (returned if attr == "body" else {}),
+            body.effects,
+        )
+        return _rewritten(wider, edits, inside)[0]
+
+    types = "T" if node.op.endswith("While") else "Tin"
+    attrs = {types: node.attr(types) + ["int32"] * len(axes)}
+    if types == "T" and (shapes := node.attr("output_shapes")):
+        attrs["output_shapes"] = shapes + [()] * len(axes)
+    bodies = {attr: [rewritten(attr, body) for body in each] for attr, each in (node.bodies or {}).items()}
+    return replace(node.changed([*node.inputs, *map(builder.size, axes)], **attrs), bodies=bodies)
+
+
+def _argument(name: str, _: Builder) -> Ref:
+    return name, 0

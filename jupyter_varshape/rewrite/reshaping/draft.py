@@ -1,0 +1,143 @@
+"""What one walk proposes to change, and the means that proposers have."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from jupyter_varshape.graph.nodes import Node
+from jupyter_varshape.rewrite.change import Change
+from jupyter_varshape.rewrite.reshaping.applying import Edit
+from jupyter_varshape.rewrite.reshaping.building import Builder, AtHand, can_compute
+from jupyter_varshape.rewrite.reshaping.holes import Hole, Holes
+from jupyter_varshape.rewrite.reshaping.subject import Subject
+from jupyter_varshape.rules.op import Op
+from jupyter_varshape.rules.registry import Result
+from jupyter_varshape.rules.tensor import SIZES, Shape, Tensor, objects
+from jupyter_varshape.symbolic.evaluate import substitute
+from jupyter_varshape.symbolic.expr import Dim, Expr
+from jupyter_varshape.symbolic.printing import show, show_shape
+from jupyter_varshape.symbolic.terms import symbols_of
+
+# One that gives a result takes the place of the op's rule.
+Proposer: TypeAlias = Callable[["Draft", Op], Result | None]
+PROPOSERS: dict[str, list[Proposer]] = {}
+
+
+def proposer(*ops: str, first: bool = False) -> Callable[[Proposer], Proposer]:
+    def register(function: Proposer) -> Proposer:
+        for op in " ".join(ops).split():
+            listed = PROPOSERS.setdefault(op, [])
+            listed.insert(0 if first else len(listed), function)
+        return function
+
+    return register
+
+
+class Question(NamedTuple):
+    doubt: str
+    kept: str
+    adapted: str
+
+
+class Draft:
+    """Its methods speak of the op at hand."""
+
+    _op: Op
+    _node: Node  # as saved, whatever a proposer has made of `op.node`
+    layer: str
+
+    def __init__(self, subject: Subject, holes: Holes) -> None:
+        self.subject, self.holes = subject, holes
+        self.edits: dict[tuple[Node, Hashable], Edit] = {}
+        self.questions: dict[str, Question] = {}
+        self.adapted: set[str] = set()  # the `adapt` lines that had an effect
+        self.shapes: dict[tuple[Shape, bool], None] = {}  # so far, the latest last, and if they are the data's
+        self.counts: dict[str, Dim] = {}  # how many elements each Sum adds up
+        self.crops: dict[Node, list[Dim]] = {}  # for a BatchToSpace, what its SpaceToBatch has added
+        self.ordinary_pools: set[Hashable] = set()  # the kinds of window that were seen not to cover a map
+        self.merges: dict[Dim, dict[str, Shape]] = {}  # for a size, what each Reshape merged into it
+        self.loop_tests: dict[Node, Sequence[Tensor]] = {}  # the nodes of a loop's test, and the loop's inputs
+
+    def begin(self, op: Op) -> bool:
+        """Whether this op may be changed."""
+        self._op, self._node = op, op.node
+        self.layer = self.subject.layers[(op.outer or op.node).name]
+        return self.layer not in self.subject.kept and op.node.name not in self.subject.in_old_loops
+
+    def varies(self, *sizes: Dim) -> bool:
+        """Whether any of these was a number when the model was saved, and is none now."""
+        saved = self.holes.saved
+        return any(type(size) is Expr and not size.symbols.isdisjoint(saved) for size in sizes)
+
+    def is_settled(self, *sizes: Dim) -> bool:
+        return symbols_of(*sizes).isdisjoint(self.holes.open)
+
+    def at_saved(self, size: Dim) -> Dim:
+        return substitute(size, self.holes.saved)  # type: ignore[no-any-return]
+
+    def saved_number(self, size: Dim) -> int | None:
+        """What a size that varies was saved as."""
+        saved = self.at_saved(size) if self.varies(size) else None
+        return saved if isinstance(saved, int) else None
+
+    def need(self, place: Hashable, value: int, doubtful: bool = False, one_axis: bool = False) -> Dim | None:
+        return self.holes.need(Hole((self._node, place), value, doubtful, one_axis))
+
+    def may_adapt(self, *others: str) -> bool:
+        """Whether an `adapt` line names this layer, or one of the `others` that it works with."""
+        adapted = self.subject.adapted
+        lines = {adapted[layer] for layer in (self.layer, *others) if layer in adapted}
+        self.adapted |= lines
+        return bool(lines)
+
+    def ask(self, doubt: str, kept: str, adapted: str) -> bool:
+        """Whether the user has chosen the reading that `adapted` tells of."""
+        if not (chosen := self.may_adapt()):
+            self.questions.setdefault(self.layer, Question(doubt, kept, adapted))
+        return chosen
+
+    def edit(
+        self, key: Hashable, before: Any, after: Any, reason: str, build: Callable[[Builder, Node], Node]
+    ) -> None:
+        texts = (show_shape(each) if isinstance(each, tuple) else show(each) for each in (before, after))
+        change = Change(self.layer, self._node.op, next(texts), next(texts), reason)
+        self.edits[self._node, key] = Edit(self._node, change, self._at_hand(), build)
+
+    def can_compute(self, sizes: Iterable[Dim]) -> bool:
+        known = self.subject.declared.roles.keys() | self.holes.open.keys()
+        return all(can_compute(size, known, self._at_hand()) for size in sizes)
+
+    def _at_hand(self) -> AtHand:
+        pairs = zip(self._node.inputs, self._op.tensors, strict=True)
+        return {size: (ref, axis) for ref, tensor in pairs for axis, size in enumerate(tensor.shape or ())}
+
+    def set_input(self, index: int, sizes: Sequence[Dim], reason: str) -> None:
+        """Gives other values to an input that holds sizes."""
+        op = self._op
+        old, shape = op.tensors[index].value, op.tensors[index].shape
+        assert old is not None
+        if (before := old.ravel().tolist()) == list(sizes) or not self.can_compute(sizes):
+            return
+        new = objects(list(sizes)).reshape(old.shape)
+        shown = (tuple(before), tuple(sizes)) if shape else (before[0], sizes[0])
+        self.edit(index, *shown, reason, lambda builder, node: builder.with_sizes(node, index, new))
+        self.pretend(index, Tensor(shape, SIZES, new))
+
+    def set_attr(self, name: str, value: Any, reason: str) -> None:
+        op = self._op
+        if (before := op.attr(name)) != value:
+            self.edit(name, before, value, reason, lambda _, node: node.changed(**{name: value}))
+            op.node = op.node.changed(**{name: value})
+
+    def pretend(self, index: int, tensor: Tensor) -> None:
+        """Lets the op's rule see another input."""
+        self._op.tensors[index] = tensor
+        self._op.depends |= tensor.depends
+
+
+def values_of(op: Op, index: int) -> list[Dim]:
+    """An input's integers, or none if the walk does not know them."""
+    value = op.tensors[index].value
+    sizes = [] if value is None else value.ravel().tolist()
+    return sizes if all(type(size) in (int, Expr) for size in sizes) else []

@@ -1,0 +1,77 @@
+"""What tracing wrote down of the saved size: the results of tf.shape, and shapes kept as attributes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from jupyter_varshape.rewrite.reshaping.building import in_place_of
+from jupyter_varshape.rewrite.reshaping.draft import Draft, proposer
+from jupyter_varshape.rewrite.reshaping.subject import RECORDED_SHAPE
+from jupyter_varshape.rules.op import Op
+from jupyter_varshape.rules.registry import Result
+from jupyter_varshape.rules.sources import const
+from jupyter_varshape.rules.tensor import DATA, SIZES, Shape, Tensor, objects
+from jupyter_varshape.symbolic.expr import Dim, product
+from jupyter_varshape.symbolic.terms import symbols_of
+
+RECORDS = "it only records the saved size"
+
+
+def note(draft: Draft, op: Op, result: Result) -> None:
+    """Keeps the shapes that a later tf.shape may have been asked for."""
+    for each in [result] if type(result) in (tuple, Tensor) else result:  # type: ignore[union-attr]
+        shape, depends = (each.shape, each.depends) if isinstance(each, Tensor) else (each, op.depends)
+        if shape and op.node.op != "Const" or len(shape or ()) > 1:  # type: ignore[arg-type]
+            key = tuple(shape), bool(depends & DATA)  # type: ignore[arg-type]
+            draft.shapes.pop(key, None)
+            draft.shapes[key] = None
+
+
+@proposer("Const")
+def result_of_shape(draft: Draft, op: Op) -> Result | None:
+    if not draft.subject.records_shapes or not (named := RECORDED_SHAPE.search(op.node.name)):
+        return None
+    tensor, dtype = const(op), op.attr("dtype")
+    if tensor.value is None or "int" not in dtype:
+        return None
+    saved = tuple(tensor.value.ravel().tolist())
+    inputs = filter(None, draft.subject.declared.model_shapes().values())
+    shapes: list[Shape] = [*inputs, *(shape for shape, _ in draft.shapes)]
+    if named[2] == "Size":
+        shapes = [(product(shape),) for shape in shapes]
+    alike = [shape for shape in shapes if len(shape) == len(saved) and tuple(map(draft.at_saved, shape)) == saved]
+    # The file does not say which tensor it was. If those that fit disagree, each use of it has to tell.
+    if len({tuple(map(symbols_of, shape)) for shape in alike}) != 1 or not draft.varies(*alike[-1]):
+        return None
+    if not draft.can_compute(alike[-1]):
+        return None
+    sizes = objects(list(alike[-1])).reshape(tensor.value.shape)
+    draft.edit(
+        "value",
+        saved,
+        alike[-1],
+        "it is what tf.shape gave at the saved size",
+        lambda builder, node: in_place_of(node, "Identity", builder.cast(builder.sizes(sizes), dtype), T=dtype),
+    )
+    return Tensor(tensor.shape, SIZES, sizes)
+
+
+def opened(draft: Draft, written: Sequence[Any], actual: Shape | None, mark: int | None) -> list[Any]:
+    """A written shape, with `mark` where the tensor's own axis has been freed."""
+    if actual is None or len(actual) != len(written):
+        return list(written)
+    pairs = zip(written, actual, strict=True)
+    return [mark if draft.varies(size) and draft.at_saved(size) == each else each for each, size in pairs]
+
+
+@proposer("EnsureShape")
+def ensured_shape(draft: Draft, op: Op) -> None:
+    if written := op.attr("shape"):
+        draft.set_attr("shape", tuple(opened(draft, written, op.tensors[0].shape, None)), RECORDS)
+
+
+@proposer("TensorArrayV3 TensorArrayGatherV3")
+def element_shape(draft: Draft, op: Op) -> None:
+    if (written := op.attr("element_shape")) and draft.subject.declared.freed:
+        draft.set_attr("element_shape", (None,) * len(written), RECORDS)
