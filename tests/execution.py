@@ -23,6 +23,7 @@ class Execution:
         self.flat = read(graph.as_graph_def(), outputs=outputs).graph
         self._session = v1.Session(graph=graph, config=config)
         self._session.run(graph.get_collection(v1.GraphKeys.TABLE_INITIALIZERS))
+        self._outputs = [graph.get_tensor_by_name(name) for name in outputs]
         self._fetches = {
             (op.name, tensor.value_index): tensor
             for op in graph.get_operations()
@@ -35,7 +36,7 @@ class Execution:
         random = np.random.default_rng(0)
         feeds = {f"{name}:0": random.random(shape, "float32") for name, shape in shapes.items()}
         try:
-            return self._session.run(self._fetches, feeds)
+            return self._session.run([self._fetches, self._outputs], feeds)[0]
         except tf.errors.OpError as error:
             return error
 
@@ -58,11 +59,23 @@ class Claims:
             if all(substitute(case, sizes) == taken for case, taken in walk.facts.decisions.items()):
                 return walk
 
-        def new_facts(**options):
-            return Facts(strict, prefer=lambda case: substitute(case, sizes), **options)
-
-        self._walks[strict].append(Walk(self._flat, self._shapes, new_facts))
+        self._walks[strict].append(self._walk(self._shapes, sizes, strict))
         return self._walks[strict][-1]
+
+    def _walk(self, shapes, sizes, strict):
+        harmless = frozenset() if strict else self.walk(sizes, strict=True).facts.may_be_empty
+
+        def new_facts(may_be_empty):
+            return Facts(
+                strict, prefer=lambda case: substitute(case, sizes), may_be_empty=may_be_empty | harmless
+            )
+
+        return Walk(self._flat, shapes, new_facts)
+
+    def with_numbers(self, sizes):
+        """The walk that settles what formulas leave open."""
+        shapes = {key: tuple(substitute_all(shape, sizes)) for key, shape in self._shapes.items()}
+        return self._walk(shapes, sizes, strict=False)
 
     def unmet(self, sizes, strict):
         requirements = self.walk(sizes, strict).facts.requirements
@@ -102,13 +115,52 @@ def assert_same_tensors(walk, sizes, arrays, by_data=False):
                 assert inside, f"{where}: from {low} to {high}, really {real}"
 
 
+def assert_numbers_agree(claims, sizes, outcome, by_data=False):
+    walk = claims.with_numbers(sizes)
+    unmet = [each for each in walk.facts.requirements if each.condition is False]
+    kinds, said = {each.kind for each in unmet}, [(each.node, each.reason, each.values) for each in unmet]
+    if isinstance(outcome, Exception):
+        assert kinds & {"fails", "suspect"}, f"with numbers at {sizes}: {said}, but: {_cause(outcome)}"
+    else:
+        assert kinds <= {"suspect"}, f"with numbers at {sizes}: {said}, but it runs"
+        assert_same_tensors(walk, sizes, outcome, by_data)
+
+
+def _cause(error):
+    return error.message.partition("Original stack")[0][-250:]
+
+
 def assert_agrees(claims, sizes, outcome, by_data=False):
     """Gives the status. A suspect size may run or raise."""
     status = claims.status(sizes)
     unmet = [(each.node, each.reason, each.values) for each in claims.unmet(sizes, strict=False)]
     if isinstance(outcome, Exception):
-        assert status in ("fails", "suspect"), f"{status} at {sizes}, {unmet}, but: {outcome.message[-300:]}"
+        assert status in ("fails", "suspect"), f"{status} at {sizes}, {unmet}, but: {_cause(outcome)}"
     else:
         assert status in ("ok", "suspect"), f"{status} at {sizes}, but it runs: {unmet}"
         assert_same_tensors(claims.walk(sizes, strict=status == "ok"), sizes, outcome, by_data)
     return status
+
+
+def run_signature(signature, shapes):
+    """The outputs' shapes, or TensorFlow's error."""
+    random, specs = np.random.default_rng(0), signature.structured_input_signature[1]
+    feeds = {key: tf.cast(random.random(shape) * 2, specs[key].dtype) for key, shape in shapes.items()}
+    try:
+        return {key: tuple(tensor.shape) for key, tensor in signature(**feeds).items()}
+    except tf.errors.OpError as error:
+        return error
+
+
+def assert_model_agrees(model, signature, **sizes):
+    """Holds a verdict and the output shapes against the saved signature. Gives the status."""
+    verdict, outcome = model.check(**sizes), run_signature(signature, model.input_shapes(**sizes))
+    if isinstance(outcome, Exception):
+        assert verdict.status in ("fails", "suspect"), f"{verdict}, but: {_cause(outcome)}"
+        return verdict.status
+    assert verdict.status in ("ok", "suspect"), f"{verdict}, but it runs"
+    claimed = model.output_shapes(**sizes)
+    for key, real in outcome.items():
+        known = tuple(r if c is None else c for c, r in zip(claimed[key], real, strict=True))
+        assert known == real, f"{key} at {sizes}"
+    return verdict.status

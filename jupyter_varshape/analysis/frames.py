@@ -1,87 +1,84 @@
-"""TensorFlow 1 control flow, where branches and loops lie in the graph itself."""
+"""The loops of TensorFlow 1, which lie in the graph itself, as While nodes: one rule then serves both kinds."""
 
-from jupyter_varshape.graph.nodes import Node, Ref
-from jupyter_varshape.rules.branches import either, test_of
-from jupyter_varshape.rules.op import Op
-from jupyter_varshape.rules.tensor import DATA, SIZES, Tensor
-from jupyter_varshape.symbolic.conditions import Truth, all_of, conjuncts, negate
-from jupyter_varshape.symbolic.expr import origins
+from collections import defaultdict
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
+from jupyter_varshape.errors import ModelError
+from jupyter_varshape.graph.nodes import Graph, Node, Ref, make_node
+from jupyter_varshape.graph.prune import assemble
+
+_folded: WeakKeyDictionary[Graph, Graph] = WeakKeyDictionary()
 
 
-class Frames:
-    """Tracks when each tensor is alive. A loop whose shapes change is widened, and walked again."""
+def with_loops_folded(graph: Graph) -> Graph:
+    """Each outermost loop becomes a node named as its LoopCond. It is the same node for every walk."""
+    if graph not in _folded:
+        if not any(node.op == "LoopCond" for node in graph.nodes.values()):
+            return graph
+        nodes = dict(graph.nodes)
+        for entries, members in _outermost_frames(graph):
+            for member in members:
+                del nodes[member.name]
+            nodes.update((node.name, node) for node in _fold(entries, members))
+        _folded[graph] = assemble(
+            nodes, graph.inputs, graph.outputs, [e for e in graph.effects if e in nodes]
+        )
+    return _folded[graph]
 
-    OPENERS = frozenset(["Switch", "RefSwitch", "Merge", "RefMerge"])
 
-    def __init__(self, op: Op, tensors: dict[str, list[Tensor]], widened: dict[str, Tensor]) -> None:
-        self.op, self.tensors, self.widened = op, tensors, widened
-        self.outer = op.facts.guard
-        self.guards: dict[Ref | str, Truth] = {}
-        self.loops: dict[str, Ref] = {}
-        self.loop_tests: set[str] = set()
+def _is(node: Node, op: str) -> bool:
+    return node.op.removeprefix("Ref") == op
 
-    def handles(self, node: Node) -> bool:
-        """Sets the node's guard. True if that is all there is to do."""
-        if node.op.endswith("Merge"):
-            self._merge(node)
-            return True
-        waits = [self.guards.get(name, True) for name in node.controls]
-        guard = self.guards[node.name] = all_of([self.outer, *map(self._guard, node.inputs), *waits])
-        self.op.facts.guard = guard
-        if node.op == "LoopCond":
-            self.loop_tests.add(node.name)
-        elif node.op.endswith("Switch") and guard is not False and node.inputs[1][0] not in self.loop_tests:
-            test = test_of(self.op, self._tensor(node.inputs[1]))
-            self.guards[node.name, 0] = all_of([guard, negate(test)])
-            self.guards[node.name, 1] = all_of([guard, test])
-        if guard is False:
-            self.tensors[node.name] = []
-        return guard is False
 
-    def close(self) -> bool:
-        """Whether the walk has to be made again."""
-        self.op.facts.guard, changed = self.outer, False
-        for name, back_edge in self.loops.items():
-            before, after = self.tensors[name][0], self._tensor(back_edge)
-            if before.shape is None or after.shape is None or len(before.shape) != len(after.shape):
-                shape = None
-            else:
-                pairs = zip(before.shape, after.shape, strict=True)
-                shape = tuple(a if a == b or origins(a) - {"axis"} else -1 for a, b in pairs)
-            if (shape != before.shape and after.shape is not None) or after.depends & DATA & ~before.depends:
-                self.widened[name], changed = Tensor(shape, before.depends | after.depends), True
-        return changed
+def _outermost_frames(graph: Graph) -> list[tuple[list[Node], list[Node]]]:
+    """For each: its Enter nodes, and the nodes from there up to its Exit nodes, those included."""
+    frames: dict[str, tuple[list[Node], list[Node]]] = defaultdict(lambda: ([], []))
+    inside: dict[str, tuple[str, ...]] = {}  # the frames that a node's outputs are in
+    for node in graph.nodes.values():
+        sources = [*(name for name, _ in node.inputs), *node.controls]
+        path = max((inside.get(name, ()) for name in sources), key=len, default=())
+        if path:
+            frames[path[0]][1].append(node)
+        if _is(node, "Enter"):
+            path = (*path, node.attr("frame_name"))
+            if len(path) == 1:
+                frames[path[0]][0].append(node)
+        inside[node.name] = path[:-1] if _is(node, "Exit") else path
+    return list(frames.values())
 
-    def _guard(self, ref: Ref) -> Truth:
-        return self.guards[ref] if ref in self.guards else self.guards.get(ref[0], True)
 
-    def _tensor(self, ref: Ref) -> Tensor:
-        outputs = self.tensors.get(ref[0])
-        return outputs[ref[1]] if outputs else Tensor(None)
+def _fold(entries: list[Node], members: list[Node]) -> list[Node]:
+    """The While node, and an Identity in the place of each Exit."""
+    nodes, entered = {node.name: node for node in members}, {node.name for node in entries}
+    arguments: dict[str, Ref] = {}  # what the body calls a loop variable, and its first value
+    results: list[Ref] = []
+    for node in members:
+        steps = [
+            nodes[name] for name, _ in node.inputs if name in nodes and _is(nodes[name], "NextIteration")
+        ]
+        if _is(node, "Merge") and steps and (first := [ref for ref in node.inputs if ref[0] in entered]):
+            arguments[node.name] = first[0]
+            results.append(steps[0].inputs[0])
+    switches = {
+        node.name: node
+        for node in members
+        if _is(node, "Switch") and node.inputs[0][0] in arguments and node.inputs[1][0] in nodes
+        if nodes[node.inputs[1][0]].op == "LoopCond"
+    }
+    if not switches:
+        raise ModelError(f"The graph is damaged: the loop at {entries[0].name!r} has no test. Save it again.")
+    test = nodes[next(iter(switches.values())).inputs[1][0]]
+    exits = [node for node in members if _is(node, "Exit") and node.inputs[0][0] in switches]
+    arguments |= {node.name: (node.name, 0) for node in entries}
+    results += [(node.name, 0) for node in entries]
 
-    def _merge(self, node: Node) -> None:
-        op = self.op
-        ready = [ref for ref in node.inputs if ref[0] in self.tensors]
-        alive = [ref for ref in ready if self._guard(ref) is not False]
-        if not alive:
-            self.guards[node.name], self.tensors[node.name] = False, []
-            return
-        common = set.intersection(*(set(conjuncts(self._guard(ref))) for ref in alive))
-        op.facts.guard = self.guards[node.name] = all_of(common)
-        merged = self._tensor(alive[-1])
-        for ref in reversed(alive[:-1]):
-            test = all_of(set(conjuncts(self._guard(ref))) - common)
-            merged = either(op, test, self._tensor(ref), merged)
-        if len(ready) < len(node.inputs):
-            self.loops[node.name] = next(ref for ref in node.inputs if ref not in ready)
-            merged = self._loop_variable(merged, self.widened.get(node.name, merged))
-        self.tensors[node.name] = [merged, Tensor((), merged.depends)]
-
-    def _loop_variable(self, entry: Tensor, widened: Tensor) -> Tensor:
-        shape = entry.shape
-        if widened is not entry and shape is not None:
-            growing = widened.shape or ()
-            shape = tuple(
-                self.op.data_size("grown") if w == -1 else s for s, w in zip(shape, growing, strict=False)
-            )
-        return Tensor(None if widened.shape is None else shape, widened.depends | SIZES, handle=entry.handle)
+    nodes |= {name: make_node(name, "Placeholder") for name in arguments}
+    nodes |= {name: make_node(name, "Identity", node.inputs[:1]) for name, node in switches.items()}
+    inputs, aliases = {name: name for name in arguments}, {(name, 1): (name, 0) for name in switches}
+    cond = assemble(nodes, inputs, {"test": (test.name, 0)}, (), aliases)
+    body = assemble(nodes, inputs, dict(zip(arguments, results, strict=True)), (), aliases)
+    loop = replace(make_node(test.name, "While", arguments.values()), bodies={"cond": [cond], "body": [body]})
+    places = {name: place for place, name in enumerate(arguments)}
+    ends = [(end.name, places[switches[end.inputs[0][0]].inputs[0][0]]) for end in exits]
+    return [loop, *(make_node(name, "Identity", [(loop.name, place)]) for name, place in ends)]

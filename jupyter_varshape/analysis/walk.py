@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from jupyter_varshape.analysis.frames import Frames
+from jupyter_varshape.analysis.frames import with_loops_folded
+from jupyter_varshape.analysis.switches import Switches
 from jupyter_varshape.graph.nodes import Graph, Node, Ref
 from jupyter_varshape.rules.facts import Facts
 from jupyter_varshape.rules.op import FailedError, Op
@@ -16,11 +17,10 @@ from jupyter_varshape.symbolic.expr import Expr
 from jupyter_varshape.symbolic.terms import UndecidedError
 
 MAX_STEPS = 5_000_000
-_MAX_PASSES = 8
 _FILLS_EMPTY_MAPS = ("BackpropInput", "BackpropInputV2", "Pad", "PadV2", "Sum", "Mean", "Max", "Min", "Prod")
 
 
-class StopWalk(Exception):  # noqa: N818
+class StopWalk(Exception):
     """Raised by a rule that has seen enough."""
 
 
@@ -60,18 +60,17 @@ class Walk:
     ) -> None:
         self.graph, self._fallback = graph, fallback
         self._rules = RULES | dict(rules) if rules else RULES
-        self._widened: dict[str, Tensor] = {}
-        may_be_empty: frozenset[str] = frozenset()
-        for _ in range(_MAX_PASSES):
-            self.facts = new_facts(may_be_empty=may_be_empty)
-            self._filled: set[Shape | None] = {None}
-            self._steps, self._again = 0, False
-            self.tensors = self._run(graph, [Tensor(shapes[key], DATA) for key in graph.inputs], None)
-            if self.facts.parts and self.facts.strict and not may_be_empty:
-                may_be_empty = self._only_parts()
-                self._again |= bool(may_be_empty)
-            if not self._again:
-                break
+        self._pass(shapes, new_facts(may_be_empty=frozenset()))
+        if self.facts.parts and self.facts.strict and (harmless := self._only_parts()):
+            self._pass(shapes, new_facts(may_be_empty=harmless))
+
+    def _pass(self, shapes: Mapping[str, Shape | None], facts: Facts) -> None:
+        self.facts, self._steps = facts, 0
+        self._filled: set[Shape | None] = {None}
+        self._in_loops: dict[str, list[Tensor]] = {}
+        self.tensors = self._run(self.graph, [Tensor(shapes[key], DATA) for key in self.graph.inputs], None)
+        for name, outputs in self._in_loops.items():
+            self.tensors[name] = [Tensor(facts.at_any_step(each.shape), each.depends) for each in outputs]
 
     def __getitem__(self, ref: Ref) -> Tensor:
         return _output(self.tensors, ref)
@@ -81,21 +80,23 @@ class Walk:
         if self._steps > MAX_STEPS:
             raise UndecidedError("its loops take too long to follow")
         tensors = self._run(body, arguments, op.outer or op.node)
+        if (original := self.graph.nodes.get(op.node.name)) and original.op == "LoopCond":
+            self._in_loops.update(tensors)
         return [_output(tensors, ref) for ref in body.outputs.values()]
 
     def _run(self, graph: Graph, arguments: Sequence[Tensor], outer: Node | None) -> dict[str, list[Tensor]]:
         tensors = {name: [tensor] for name, tensor in zip(graph.inputs.values(), arguments, strict=True)}
         op = Op(self.facts, self._body, outer)
         rules, fallback, filled = self._rules, self._fallback, self._filled
-        frames = None
-        for name, node in graph.nodes.items():
+        switches = None
+        for name, node in with_loops_folded(graph).nodes.items():
             if name in tensors:
                 continue
             op.node, depends = node, 0
-            if frames is None and node.op in Frames.OPENERS:
-                frames = Frames(op, tensors, self._widened)
+            if switches is None and node.op in Switches.OPS:
+                switches = Switches(op, tensors)
             try:
-                if frames and frames.handles(node):
+                if switches and switches.handles(node):
                     continue
                 try:
                     op.tensors = inputs = [tensors[source][index] for source, index in node.inputs]
@@ -127,12 +128,14 @@ class Walk:
                 op.require(False, "{0}", str(why), kind="unknown")
                 outputs = _Unknowns(depends)
             tensors[name] = outputs
-        if frames:
-            self._again |= frames.close()
+        if switches:
+            self.facts.guard = switches.outer
         return tensors
 
     def _require_filled(self, op: Op, shape: Shape) -> None:
-        if op.node.name not in self.facts.may_be_empty:
+        if self.facts.strict and 0 in shape:  # it is empty at every size
+            self.facts.may_be_empty |= {op.node.name}
+        elif op.node.name not in self.facts.may_be_empty:
             for size in shape:
                 if not isinstance(size, int | Expr):
                     raise TypeError(f"{size!r} is not a size")

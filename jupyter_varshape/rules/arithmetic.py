@@ -47,6 +47,7 @@ _NUMBERS: dict[str, tuple[Callable[..., Any] | None, str | None]] = {
     "Pow": (_power, "power"),
     "Neg": (operator.neg, "negative"),
     "Abs": (lambda a: maximum(a, -a), "abs"),
+    "Sign": (lambda a: maximum(minimum(a, 1), -1), "sign"),
     "Square": (lambda a: a * a, "square"),
     "Relu": (lambda a: maximum(a, 0), None),
     "Floor": (None, "floor"),
@@ -109,6 +110,8 @@ def extent_of(op: Op, shapes: list[Shape]) -> Extent | None:
     name = op.node.op
     if name == "FloorMod" and b and lowest(b.low) > 0:
         return Extent(0, b.high - 1, False)
+    if is_test(name):
+        return _extent_of_test(name, a, b)
     if a is None or b is None:
         return None
     # Both extremes meet in one element only if the operands vary along different axes.
@@ -126,3 +129,16 @@ def extent_of(op: Op, shapes: list[Shape]) -> Extent | None:
     if name == "FloorDiv" and b.low == b.high and lowest(b.low) > 0:
         return Extent(a.low // b.low, a.high // b.low, exact)
     return None
+
+
+def _extent_of_test(name: str, a: Extent | None, b: Extent | None) -> Extent:
+    """False counts as 0, and true as 1."""
+    if a and b and name.startswith(("Less", "Greater")):
+        answers = {_TESTS[name][0](a.low, b.high), _TESTS[name][0](a.high, b.low)}
+        if len(answers) == 1 and isinstance(answer := answers.pop(), bool):
+            return Extent(int(answer), int(answer))
+    return Extent(0, 1, False)
+
+
+def is_test(name: str) -> bool:
+    return name in _TESTS or name in _LOGIC

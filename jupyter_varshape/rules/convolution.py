@@ -6,6 +6,7 @@ from jupyter_varshape.rules.tensor import Shape
 from jupyter_varshape.rules.windows import slide, spans, spatial
 from jupyter_varshape.symbolic.conditions import all_of, at_least, divisible, equal
 from jupyter_varshape.symbolic.expr import Dim, Expr
+from jupyter_varshape.symbolic.terms import UndecidedError
 
 _CHANNELS = "it gets {0} channels, and its filter is for {1}"
 
@@ -28,13 +29,20 @@ def _require_groups(op: Op, channels: Dim, depth: Dim, filters: Dim) -> None:
 
 @shape_rule("Conv2D Conv3D")
 def convolution(op: Op) -> Shape:
-    rank = 4 if op.node.op == "Conv2D" else 5
+    rank = {"Conv2D": 4, "Conv3D": 5}.get(op.node.op) or op.input(1).rank
     n, *sizes, channels = op.input(0).as_nhwc(rank)
     *window, depth, filters = op.input(1).with_rank(rank)
     _require_groups(op, channels, depth, filters)
     out = _convolve(op, sizes, window)
     op.costs(n, *out, *window, depth, filters)
     return op.from_nhwc(n, *out, filters)
+
+
+@shape_rule("Conv")
+def convolution_of_any_rank(op: Op) -> Shape:
+    if op.attr("batch_dims") != 1 or op.attr("groups") != 1 or op.attr("data_format") != "CHANNELS_LAST":
+        raise UndecidedError("it has groups, channels first or several batch axes")
+    return convolution(op)
 
 
 @shape_rule("DepthwiseConv2dNative")

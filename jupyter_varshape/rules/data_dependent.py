@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from jupyter_varshape.graph.values import ITEM_BYTES
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result, shape_rule
+from jupyter_varshape.rules.reshaping import reshaped
 from jupyter_varshape.rules.tensor import DATA, Shape, Tensor
-from jupyter_varshape.symbolic.expr import Dim
+from jupyter_varshape.symbolic.expr import Dim, product
 
 
 def count(op: Op, name: str = "count") -> Dim:
@@ -99,8 +101,8 @@ def sparse_to_dense(op: Op) -> Shape:
 
 @shape_rule("SparseReshape")
 def sparse_reshape(op: Op) -> Result:
-    (rank,) = op.input(2).with_rank(1)
-    return [(op.input(0).with_rank(2)[0], rank), (rank,)]
+    sizes = reshaped(op, tuple(op.input(1).ints()), op.input(2).ints())
+    return [(op.input(0).with_rank(2)[0], len(sizes)), op.result((len(sizes),), sizes)]
 
 
 @shape_rule("SparseReorder")
@@ -117,7 +119,10 @@ def fill_empty_rows(op: Op) -> Result:
 
 @shape_rule("SparseTensorDenseMatMul")
 def sparse_matmul(op: Op) -> Shape:
-    return op.input(2).ints()[op.attr("adjoint_a")], op.input(3).with_rank(2)[not op.attr("adjoint_b")]
+    rows, inner = op.input(2).ints()[:: -1 if op.attr("adjoint_a") else 1]
+    other, columns = op.input(3).with_rank(2)[:: -1 if op.attr("adjoint_b") else 1]
+    op.require_equal(inner, other, "it multiplies matrices whose inner sizes are {0} and {1}")
+    return rows, columns
 
 
 @shape_rule("RaggedTensorToTensor")
@@ -130,6 +135,12 @@ def ragged_to_dense(op: Op) -> Shape:
     return tuple(size if want == -1 else want for size, want in zip(found, wanted, strict=True))
 
 
+@shape_rule("RaggedTensorToSparse")
+def ragged_to_sparse(op: Op) -> Result:
+    rank, entries = op.attr("RAGGED_RANK") + op.input(-1).rank, product(op.input(-1).shape)
+    return [(entries, rank), (entries,), (rank,)]
+
+
 @shape_rule("RaggedRange")
 def ragged_range(op: Op) -> Result:
     rows = next((each.shape[0] for each in op.inputs if each.rank), 1)
@@ -139,20 +150,41 @@ def ragged_range(op: Op) -> Result:
 @shape_rule("CTCGreedyDecoder")
 def ctc_greedy(op: Op) -> Result:
     _, n, _ = op.input(0).with_rank(3)
+    op.require_equal(n, op.input(1).length)
     labels = op.data_size("labels")
     return [(labels, 2), (labels,), op.result((2,), [n, op.data_size("longest")]), (n, 1)]
 
 
-@shape_rule("Multinomial")
+@shape_rule("CTCBeamSearchDecoder")
+def ctc_beam_search(op: Op) -> Result:
+    _, n, _ = op.input(0).with_rank(3)
+    op.require_equal(n, op.input(1).length)
+    paths = [op.data_size("labels") for _ in range(op.attr("top_paths"))]
+    return [
+        *((labels, 2) for labels in paths),
+        *((labels,) for labels in paths),
+        *(op.result((2,), [n, op.data_size("longest")]) for _ in paths),
+        (n, len(paths)),
+    ]
+
+
+@shape_rule("Multinomial StatelessMultinomial")
 def multinomial(op: Op) -> Shape:
     return (op.input(0).with_rank(2)[0], *op.input(1).as_shape())
+
+
+@shape_rule("ParseTensor")
+def of_recorded_rank(op: Op) -> Tensor:
+    """The data decides the rank too. The model's author has often said which they expect."""
+    (recorded,) = op.attr("_output_shapes", [None])
+    return op.result(recorded and tuple(op.data_size("size") if size is None else size for size in recorded))
 
 
 @shape_rule("DecodeJpeg DecodePng DecodeBmp DecodeGif DecodeImage DecodeWebP DecodeAndCropJpeg")
 def decode_image(op: Op) -> Shape | Tensor:
     op.input(0).with_rank(0)
     if op.node.op == "DecodeImage" and op.attr("expand_animations"):
-        return op.result(None)
+        return of_recorded_rank(op)
     animated = op.node.op in ("DecodeGif", "DecodeWebP")
     channels = 3 if op.node.op == "DecodeGif" else op.attr("channels") or op.data_size("channels", 1)
     frames = [op.data_size("frames", 1)] if animated else []
@@ -171,3 +203,8 @@ def decode_wav(op: Op) -> Result:
 @shape_rule("DecodeRaw")
 def decode_raw(op: Op) -> Shape:
     return (*op.input(0).shape, op.data_size("length"))
+
+
+@shape_rule("DecodePaddedRaw")
+def decode_padded(op: Op) -> Shape:
+    return (*op.input(0).shape, op.input(1).integer() // ITEM_BYTES[op.attr("out_type")])

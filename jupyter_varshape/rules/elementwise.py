@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from jupyter_varshape.rules.arithmetic import DIVISIONS, cast, extent_of, function_of
+from jupyter_varshape.rules.arithmetic import DIVISIONS, cast, extent_of, function_of, is_test
 from jupyter_varshape.rules.broadcasting import broadcast
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result, shape_rule
-from jupyter_varshape.rules.tensor import SIZES, WEIGHTS, Extent, Shape, Tensor, is_small
+from jupyter_varshape.rules.tensor import WEIGHTS, Extent, Shape, Tensor, is_small
+from jupyter_varshape.symbolic import reals
 from jupyter_varshape.symbolic.conditions import Condition, all_of, any_of, choose, equal, negate
-from jupyter_varshape.symbolic.expr import Expr, maximum, minimum
+from jupyter_varshape.symbolic.expr import maximum, minimum
 from jupyter_varshape.symbolic.terms import UndecidedError
+
+_WIDE = ("int32", "int64", "float32", "float64")
 
 
 def _values(op: Op, shape: Shape | None, find: Callable[[], Callable[..., Any] | None]) -> Any:
@@ -82,7 +85,11 @@ def binary(op: Op) -> Result:
             all_of(negate(equal(each, 0)) for each in right.value.flat), "it divides by zero", cause="small"
         )
     value = _arithmetic(op, shape)
-    indices = value is None and not op.depends & ~SIZES and "int" in op.node.dtype()
+    if is_test(op.node.op):
+        _require_one_rounding(op, value)
+    indices = value is None and not (left.opaque or right.opaque) and "int" in op.attr("T", "")
+    if value is None and not indices and is_test(op.node.op):
+        return op.result(shape, extent=Extent(0, 1, False))
     return op.result(shape, value, extent_of(op, [left.shape, right.shape]) if indices else None)
 
 
@@ -92,17 +99,30 @@ def convert(op: Op) -> Tensor:
     if op.depends & WEIGHTS:
         return Tensor(source.shape, op.depends)
     types = op.attr("SrcT"), op.attr("DstT")
-    extent = source.extent if {*types} <= {"int32", "int64", "float32", "float64"} else None
-    return op.result(source.shape, _values(op, source.shape, lambda: cast(*types)), extent)
+    exact = types[0] in (*_WIDE, "bool") and types[1] in _WIDE
+    value = _values(op, source.shape, lambda: cast(*types))
+    if "float" in types[0] and "float" not in types[1]:
+        _require_one_rounding(op, value)
+    return op.result(source.shape, value, source.extent if exact else None)
+
+
+def _require_one_rounding(op: Op, results: Any) -> None:
+    """Whether TensorFlow's optimiser rewrites float arithmetic depends on how the model is run."""
+    for result in np.ravel(np.array(results, object)):
+        if (other := reals.as_optimised(result)) is not result:
+            same = equal(
+                *(choose(each, 1, 0) if isinstance(each, Condition) else each for each in (result, other))
+            )
+            reason = "it computes with floats, and TensorFlow's optimiser may round the result differently"
+            op.require(same, reason, kind="unknown", cause="rounding")
 
 
 @shape_rule("ZerosLike OnesLike")
 def filled_like(op: Op) -> Tensor:
     shape, element = op.input(0).shape, int(op.node.op == "OnesLike")
     convert = cast("int32", op.attr("T"))
-    filled = op.result(shape, np.full(shape, convert(element)) if convert and is_small(shape) else None)
-    filled.handle = op.tensors[0].handle
-    return filled
+    value = np.full(shape, convert(element)) if convert and is_small(shape) else None
+    return op.result(shape, value, Extent(element, element), op.tensors[0].handle)
 
 
 @shape_rule("AddN AccumulateNV2")
@@ -125,10 +145,23 @@ def clip(op: Op) -> Tensor:
     return op.result(shape, value, Extent(low.low, high.high, False) if low and high else None)
 
 
-def _pick(test: Any, if_true: Any, if_false: Any) -> Any:
-    if isinstance(test, Condition) and not all(type(each) in (int, Expr) for each in (if_true, if_false)):
-        raise UndecidedError("it picks among floats")
-    return choose(test, if_true, if_false)
+def _picker(dtype: str) -> Callable[..., Any] | None:
+    if dtype == "bool":
+        return lambda test, a, b: any_of([all_of([test, a]), all_of([negate(test), b])])
+    return (
+        partial(reals.compute, "where", dtype) if dtype in _WIDE[2:] else choose if "int" in dtype else None
+    )
+
+
+def _picked(op: Op, shape: Shape, followed: bool = True) -> Tensor:
+    if op.tensors[1].opaque and op.tensors[2].opaque:
+        return op.result(shape)
+    test, a, b = (tensor.extent for tensor in op.tensors)
+    if test and test.low == test.high:
+        extent = a if test.low else b
+    else:
+        extent = a and b and Extent(minimum(a.low, b.low), maximum(a.high, b.high), False)
+    return op.result(shape, _values(op, shape, lambda: _picker(op.attr("T")) if followed else None), extent)
 
 
 @shape_rule("Select")
@@ -136,14 +169,14 @@ def select(op: Op) -> Tensor:
     test, shape = op.input(0).shape, op.require_same_shape(op.input(1).shape, op.input(2).shape)
     if test:
         op.require_same_shape(test, shape[:1] if len(test) == 1 else shape)
-    return op.result(shape, _values(op, shape, lambda: _pick if len(test) in (0, len(shape)) else None))
+    return _picked(op, shape, len(test) in (0, len(shape)))
 
 
 @shape_rule("SelectV2")
 def select_broadcast(op: Op) -> Tensor:
     branches = broadcast(op, op.input(1).shape, op.input(2).shape, (1, 2))
     shape = broadcast(op, branches, op.input(0).shape, None)
-    return op.result(shape, _values(op, shape, lambda: _pick))
+    return _picked(op, shape)
 
 
 _PER_CHANNEL = "it gets {0} channels, and has weights for {1}"
@@ -160,9 +193,7 @@ def bias_add(op: Op) -> Shape:
 @shape_rule("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
 def batch_norm(op: Op) -> Result:
     shape = op.input(0).with_rank(len(op.attr("data_format")))
-    channels = op.require_equal(
-        op.to_nhwc(shape)[-1], op.input(1).length, _PER_CHANNEL, cause="channels"
-    )
+    channels = op.require_equal(op.to_nhwc(shape)[-1], op.input(1).length, _PER_CHANNEL, cause="channels")
     return [shape, (channels,), (channels,), (channels,), (channels,), Tensor(None, op.depends)]
 
 
@@ -171,6 +202,14 @@ def fake_quant_per_channel(op: Op) -> Shape:
     shape = op.input(0).with_rank_at_least(1)
     op.require_equal(shape[-1], op.input(1).length, _PER_CHANNEL, cause="channels")
     return shape
+
+
+@shape_rule("QuantizeV2")
+def quantise(op: Op) -> Result:
+    shape, axis = op.input(0).shape, op.attr("axis")
+    if axis != -1:
+        op.require_equal(shape[axis], op.input(1).length, _PER_CHANNEL, cause="channels")
+    return [each.shape for each in op.inputs]
 
 
 @shape_rule("Softmax LogSoftmax")

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 from jupyter_varshape.graph.nodes import Node, Ref
 from jupyter_varshape.symbolic.conditions import Condition, Truth, all_of, any_of, conjuncts, negate
 from jupyter_varshape.symbolic.expr import Dim, Expr, Origin, linear, origins, symbol
+from jupyter_varshape.symbolic.terms import symbols_of
 
 Kind = Literal["fails", "suspect", "unknown"]
 _DECLARED = {"axis"}
@@ -51,6 +52,7 @@ class Facts:
     folds: list[tuple[Node, int, Dim]] = field(default_factory=list)  # a Reshape, its -1 and what that became
     resizes: list[tuple[Node, tuple[Dim, ...], tuple[Dim, ...]]] = field(default_factory=list)
     parts: list[tuple[Node, Ref]] = field(default_factory=list)  # inputs of a concat that can be empty
+    steps: set[Expr] = field(default_factory=set)  # each loop's counter
     guard: Truth = True  # when the node at hand runs
     _held: dict[Truth, Kind] = field(default_factory=dict)
     _floors: dict[Dim, int] = field(default_factory=dict)
@@ -96,6 +98,11 @@ class Facts:
     def new_symbol(self, name: str, origin: Origin, low: float = 0) -> Expr:
         count = self._names[name] = self._names.get(name, 0) + 1
         return symbol(name if count == 1 else f"{name}{count}", origin, low)
+
+    def at_any_step(self, shape: tuple[Dim, ...] | None) -> tuple[Dim, ...] | None:
+        """A shape inside a loop, for those outside, to whom a step means nothing."""
+        varies = symbol("varies", "data", 0)
+        return shape and tuple(size if self.steps.isdisjoint(symbols_of(size)) else varies for size in shape)
 
     @property
     def depends_on_data(self) -> bool:

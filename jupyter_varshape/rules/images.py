@@ -3,6 +3,7 @@
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import shape_rule
 from jupyter_varshape.rules.tensor import Shape
+from jupyter_varshape.symbolic.conditions import any_of, equal
 
 RESIZES = ("ResizeBilinear", "ResizeNearestNeighbor", "ResizeBicubic", "ResizeArea", "ScaleAndTranslate")
 
@@ -29,6 +30,13 @@ def crop_and_resize(op: Op) -> Shape:
 @shape_rule("ImageProjectiveTransformV2 ImageProjectiveTransformV3")
 def projective_transform(op: Op) -> Shape:
     n, _, _, c = op.input(0).with_rank(4)
+    transforms, _ = op.input(1).with_rank(2)
+    op.require(
+        any_of([equal(transforms, 1), equal(transforms, n)]),
+        "it gets {0} transforms for {1} images",
+        transforms,
+        n,
+    )
     for size in (sizes := op.input(2).ints()):
         op.require_at_least(size, 1)
     return (n, *sizes, c)
@@ -48,4 +56,12 @@ def contrast(op: Op) -> Shape:
 
 @shape_rule("DrawBoundingBoxes DrawBoundingBoxesV2")
 def draw_boxes(op: Op) -> Shape:
-    return op.input(0).with_rank(4)
+    shape = op.input(0).with_rank(4)
+    op.require_equal(shape[0], op.input(1).with_rank(3)[0])
+    return shape
+
+
+@shape_rule("ExtractGlimpse ExtractGlimpseV2")
+def glimpse(op: Op) -> Shape:
+    n, _, _, c = op.input(0).with_rank(4)
+    return (op.require_equal(n, op.input(2).with_rank(2)[0]), *op.input(1).as_shape(), c)

@@ -13,10 +13,11 @@ from jupyter_varshape.symbolic.terms import UndecidedError
 
 
 def require_in_range(op: Op, indices: Tensor, rows: Dim) -> None:
-    """Indices that come from the data are the data's affair."""
+    """Indices that come from the data are the data's affair, unless they count positions along it."""
     extent = indices.extent
-    if indices.depends & DATA and indices.value is None:
-        return
+    if indices.depends & DATA and not (extent and extent.exact):
+        if not (extent and isinstance(extent.high, Expr) and isinstance(rows, int)):
+            return
     if extent is None:
         if indices.depends & SIZES or isinstance(rows, Expr):
             op.require(equal(product(indices.shape or ()), 0), "its indices are not followed", kind="unknown")
@@ -108,6 +109,13 @@ def top_k(op: Op) -> Result:
     (count,) = op.input(1).as_shape()
     op.require_at_least(size, count)
     return [(*leading, count)] * 2
+
+
+@shape_rule("NthElement")
+def nth_element(op: Op) -> Shape:
+    *leading, size = op.input(0).with_rank_at_least(1)
+    op.require_at_least(size, op.input(1).integer() + 1)
+    return tuple(leading)
 
 
 @shape_rule("InTopKV2")

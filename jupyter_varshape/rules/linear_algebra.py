@@ -2,7 +2,7 @@
 
 from jupyter_varshape.rules.broadcasting import broadcast
 from jupyter_varshape.rules.op import Op
-from jupyter_varshape.rules.registry import shape_rule
+from jupyter_varshape.rules.registry import Result, shape_rule
 from jupyter_varshape.rules.tensor import DATA, Shape
 from jupyter_varshape.symbolic.expr import Dim
 from jupyter_varshape.symbolic.terms import UndecidedError
@@ -77,6 +77,41 @@ def determinant(op: Op) -> Shape:
     return _square(op)[:-2]
 
 
+@shape_rule("LogMatrixDeterminant")
+def log_determinant(op: Op) -> Result:
+    return [determinant(op)] * 2
+
+
+@shape_rule("SelfAdjointEigV2")
+def eigenvalues(op: Op) -> Result:
+    shape = _square(op)
+    return [shape[:-1], shape] if op.attr("compute_v") else [shape[:-1]]
+
+
+@shape_rule("Qr Svd")
+def decomposition(op: Op) -> Result:
+    *batch, rows, columns = op.input(0).with_rank_at_least(2)
+    least = op.smaller(rows, columns)
+    left, right = (rows, columns) if op.attr("full_matrices") else (least, least)
+    if op.node.op == "Qr":
+        return [(*batch, rows, left), (*batch, left, columns)]
+    vectors = [(*batch, rows, left), (*batch, columns, right)]
+    return [(*batch, least), *(vectors if op.attr("compute_uv") else [])]
+
+
+@shape_rule("Cross")
+def cross(op: Op) -> Shape:
+    shape = op.require_same_shape(op.input(0).with_rank_at_least(1), op.input(1).shape)
+    op.require_equal(shape[-1], 3, "it gets vectors of {0}, and needs {1}")
+    return shape
+
+
+@shape_rule("MatrixTriangularSolve")
+def triangular_solve(op: Op) -> Shape:
+    left, right = _square(op), op.input(1).with_rank_at_least(2)
+    return (*broadcast(op, left[:-2], right[:-2]), op.require_equal(left[-1], right[-2]), right[-1])
+
+
 @shape_rule("MatrixSolve")
 def solve(op: Op) -> Shape:
     op.require_same_shape(_square(op)[:-1], op.input(1).shape[:-1])
@@ -109,3 +144,23 @@ def diagonal(op: Op) -> Shape:
 @shape_rule("Diag")
 def diag(op: Op) -> Shape:
     return op.input(0).with_rank_at_least(1) * 2
+
+
+@shape_rule("DiagPart")
+def diag_part(op: Op) -> Shape:
+    shape = op.input(0).with_rank_at_least(2)
+    return op.require_same_shape(shape[: len(shape) // 2], shape[len(shape) // 2 :])
+
+
+@shape_rule("BlockLSTM BlockLSTMV2")
+def block_lstm(op: Op) -> Result:
+    steps, n, features = op.input(1).with_rank(3)
+    rows, gates = op.input(4).with_rank(2)
+    op.require_at_least(steps, op.input(0).integer())
+    for state in op.inputs[2:4]:
+        op.require_same_shape((n, gates // 4), state.shape)
+    op.require_equal(
+        features, rows - gates // 4, "it gets {0} features, and has weights for {1}", cause="weights"
+    )
+    op.costs(steps, n, rows, gates)
+    return [(steps, n, gates // 4)] * 7

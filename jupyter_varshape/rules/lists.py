@@ -133,8 +133,7 @@ def stack(op: Op) -> Shape:
 
 @shape_rule("TensorListGather TensorArrayGatherV3")
 def gather(op: Op) -> Shape:
-    if op.node.op == "TensorListGather":
-        require_in_range(op, op.tensors[1], _items(op).length)
+    require_in_range(op, op.tensors[1], _items(op).length)
     return (op.input(1).length, *_element(op))
 
 
@@ -165,10 +164,13 @@ def write(op: Op) -> Shape:
         op.require_equal(shape[0], op.input(1).length)
         require_in_range(op, op.tensors[1], _items(op).length)
         shape = shape[1:]
+    else:
+        _require_index(op, _items(op).length)
     _items(op).element = _with_element(op, shape)
     return ()
 
 
 @shape_rule("TensorArrayReadV3")
 def read(op: Op) -> Shape:
+    _require_index(op, _items(op).length)
     return _element(op)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from jupyter_varshape.graph.nodes import Graph, Ref
 from jupyter_varshape.graph.values import array_of
@@ -54,8 +54,9 @@ def strides_of(body: Graph) -> list[int | None]:
     return list(map(stride, body.inputs.values(), body.outputs.values()))
 
 
-def _at_step(tensors: Sequence[Tensor], strides: Sequence[int | None], step: Dim) -> list[Tensor]:
-    def at_step(tensor: Tensor, stride: int | None) -> Tensor:
+def _at_step(state: list[Tensor], start: list[Tensor], strides: list[int | None], step: Dim) -> list[Tensor]:
+    def at_step(current: Tensor, first: Tensor, stride: int | None) -> Tensor:
+        tensor = current if stride is None else first
         if stride == 0:
             return tensor
         value = None
@@ -63,7 +64,7 @@ def _at_step(tensors: Sequence[Tensor], strides: Sequence[int | None], step: Dim
             value = objects(tensor.value.item() + stride * step)
         return Tensor(tensor.shape, tensor.depends | SIZES, value, handle=tensor.handle)
 
-    return list(map(at_step, tensors, strides))
+    return list(map(at_step, state, start, strides))
 
 
 def _trips(op: Op, test: Tensor, step: Expr) -> Dim:
@@ -86,14 +87,13 @@ def _trips(op: Op, test: Tensor, step: Expr) -> Dim:
 def _in_general(op: Op, cond: Graph, body: Graph, start: list[Tensor]) -> list[Tensor]:
     facts, strides = op.facts, strides_of(body)
     step = facts.new_symbol(f"step of {op.node.name}", "axis")
-    state, found = _at_step(start, strides, step), []
+    facts.steps.add(step)
+    state, found = _at_step(start, start, strides, step), []
     for round_ in range(_MAX_ROUNDS):
         with facts.aside() as (required, costs):
             after = op.walk(op, body, state)
         found.append(required)
-        after = _at_step(
-            [a if s is None else b for a, b, s in zip(after, start, strides, strict=True)], strides, step
-        )
+        after = _at_step(after, start, strides, step)
         after = [
             _settled(op, old, new, step, widen=round_ > 0) for old, new in zip(state, after, strict=True)
         ]
@@ -110,19 +110,28 @@ def _in_general(op: Op, cond: Graph, body: Graph, start: list[Tensor]) -> list[T
     ):
         raise UndecidedError("the shapes in its loop keep changing")
     for round_, required in enumerate(found):
-        with facts.only_if(True if facts.knows(runs := at_least(trips, min(round_, 1) + 1)) else runs):
+        first = min(round_, 1)
+        last = 0 if round_ == 0 and len(found) > 1 else trips - 1
+        with facts.only_if(True if facts.knows(runs := at_least(trips, first + 1)) else runs):
             for requirement in required:
-                _require_at_every_step(op, requirement, step, trips)
+                _require_at_steps(op, requirement, step, first, last)
     for factors in costs:
         if step not in symbols_of(*factors):
             op.costs(trips, *factors)
     if [t.shape for t in start] != [t.shape for t in state] and "data" not in origins(trips):
         if not op.decide(at_least(trips, 1)):
             return start
-    ends = _at_step(
-        [a if s is None else b for a, b, s in zip(state, start, strides, strict=True)], strides, trips
-    )
+    ends = _at_step(state, start, strides, trips)
+    for end, stride in zip(ends, strides, strict=True):
+        if stride is None and isinstance(end.handle, Items):
+            end.handle = replace(end.handle, length=substitute(end.handle.length, {step: trips}))
+        if stride != 0 and "data" in origins(trips):
+            end.depends |= DATA
     return ends
+
+
+def _put(value: Any, sizes: dict[Expr, Dim]) -> Any:
+    return tuple(_put(each, sizes) for each in value) if type(value) is tuple else substitute(value, sizes)
 
 
 def _outline(tensor: Tensor) -> object:
@@ -160,23 +169,28 @@ def _settled(op: Op, old: Tensor, new: Tensor, step: Expr, widen: bool) -> Tenso
         return old
     handle = new.handle
     if isinstance(handle, Items) and isinstance(old.handle, Items):
-        handle = Items(
-            size(old.handle.length, handle.length), shape(old.handle.element, handle.element), handle.declared
-        )
+        before, after = old.handle.length, handle.length
+        if before != after and not widen and "data" not in origins(before):
+            length = before + step  # a guess that it gains an item a step, which the next round tests
+        elif step in symbols_of(before):
+            length = before if after == before + 1 else op.data_size("grown")
+        else:
+            length = size(before, after)
+        handle = Items(length, shape(old.handle.element, handle.element), handle.declared)
     return Tensor(shape(old.shape, new.shape), old.depends | new.depends, new.value, handle=handle)
 
 
-def _require_at_every_step(op: Op, requirement: Requirement, step: Expr, trips: Dim) -> None:
+def _require_at_steps(op: Op, requirement: Requirement, step: Expr, first: int, last: Dim) -> None:
     condition: Truth = requirement.condition
     if step not in symbols_of(condition):
-        op.facts.add(requirement)
+        op.facts.add(replace(requirement, values=_put(requirement.values, {step: first})))
         return
     assert isinstance(condition, Condition)
     terms = linear(condition.args[0])[1] if condition.op == "ge" else {}
     if not terms or any(step in term.symbols for term in terms if term is not step):
         raise UndecidedError("what its body needs changes from step to step")
-    worst = {step: 0 if terms[step] > 0 else trips - 1}
-    values = tuple(substitute(value, worst) for value in requirement.values)
+    worst = {step: first if terms[step] > 0 else last}
+    values = _put(requirement.values, worst)
     op.facts.add(replace(requirement, condition=substitute(condition, worst), values=values))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from jupyter_varshape.graph.nodes import Graph, Node
 from jupyter_varshape.rules.facts import Facts, Kind, Requirement
-from jupyter_varshape.rules.tensor import DATA, SIZES, Extent, Shape, Tensor, is_small, objects
+from jupyter_varshape.rules.tensor import DATA, Extent, Shape, Tensor, is_small, objects
 from jupyter_varshape.symbolic.conditions import Condition, Truth, at_least, divisible, equal, negate
 from jupyter_varshape.symbolic.expr import Dim, Expr, maximum, minimum, origins, simplest
 from jupyter_varshape.symbolic.terms import UndecidedError
@@ -63,12 +63,14 @@ class Op:
         """An output of which more than the shape is known."""
         if value is not None:
             value = objects(value).reshape(shape) if shape is not None and is_small(shape) else None
+        if extent and value is not None and all(isinstance(each, int) for each in value.flat):
+            extent = None  # the values give an exact one
         return Tensor(shape, self.depends, value, extent, handle)
 
     def moved(self, shape: Shape, move: Callable[[np.ndarray], Any] = np.asarray, index: int = 0) -> Tensor:
         """An output that has all the elements of an input, which `move` rearranges."""
         source = self.tensors[index]
-        if source.depends & ~SIZES and source._value is None:
+        if source.opaque:
             return Tensor(shape, self.depends)
         tracked = is_small(shape) and source.value is not None
         return self.result(shape, move(source.value) if tracked else None, source.extent)  # type: ignore[arg-type]
@@ -136,7 +138,7 @@ class Op:
             return truth
         if facts.knows(truth) or facts.knows(negate(truth)):
             return facts.knows(truth)
-        if origins(truth) != {"axis"}:
+        if origins(truth) != {"axis"} or not facts.steps.isdisjoint(truth.symbols):
             raise UndecidedError(f"it depends on whether {truth}")
         if truth not in facts.decisions:
             taken = facts.decisions[truth] = (
@@ -146,6 +148,14 @@ class Op:
             self.require(truth if taken else negate(truth), kind="unknown", cause="case")
             facts.guard = with_guard
         return facts.decisions[truth]
+
+    def means_rest(self, size: Dim) -> bool:
+        """Whether a size is the -1 that stands for "the rest". A formula comes to that only by accident."""
+        if origins(size) != {"axis"} or self.facts.knows(at_least(size, 0)):
+            return size == -1
+        reason = "a size that it computes comes to {0}, which it takes to mean all the rest"
+        self.require(negate(equal(size, -1)), reason, size, kind="suspect", cause="small")
+        return not self.facts.strict and self.decide(equal(size, -1))
 
     def data_size(self, name: str = "count", low: float = 0) -> Expr:
         """A size that the data decides."""
@@ -204,6 +214,9 @@ class Input:
         if not is_small(shape := self.shape):
             raise UndecidedError("it takes sizes from a tensor of varying length")
         values: np.ndarray = np.empty(shape, object)
+        if (extent := tensor.extent) and extent.low == extent.high:
+            values.fill(extent.low)
+            return values
         for place in np.ndindex(values.shape):
             values[place] = (
                 op.data_size("size", -inf)

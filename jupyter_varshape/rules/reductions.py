@@ -5,9 +5,11 @@ from functools import reduce
 import numpy as np
 
 from jupyter_varshape.rules.arithmetic import function_of
+from jupyter_varshape.rules.broadcasting import broadcast
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result, shape_rule
-from jupyter_varshape.rules.tensor import WEIGHTS, Shape, Tensor, is_small
+from jupyter_varshape.rules.tensor import WEIGHTS, Extent, Shape, Tensor, is_small
+from jupyter_varshape.symbolic.expr import lowest
 
 _STEPS = {
     "Sum": ("Add", 0), "Prod": ("Mul", 1), "Max": ("Maximum", None), "Min": ("Minimum", None),
@@ -17,7 +19,7 @@ _STEPS = {
 
 def reduced(op: Op) -> Shape:
     shape = op.input(0).shape
-    axes, keep = op.input(1).axes(len(shape)) if shape else [], op.attr("keep_dims", False)
+    axes, keep = op.input(1).axes(len(shape)), op.attr("keep_dims", False)
     return tuple(1 if axis in axes else size for axis, size in enumerate(shape) if keep or axis not in axes)
 
 
@@ -30,8 +32,10 @@ def reduction(op: Op) -> Tensor:
     name, start = _STEPS.get(op.node.op, ("", None))
     if source.value is None or (step := function_of(name, op.attr("T", "bool"))) is None:
         extent = source.extent if name in ("Maximum", "Minimum") and not shape else None
-        return op.result(shape, extent[name == "Maximum"] if extent and extent.exact else None)
-    axes = op.input(1).axes(source.value.ndim) if source.value.ndim else []
+        return op.result(
+            shape, extent[name == "Maximum"] if extent and extent.exact and "int" in op.attr("T") else None
+        )
+    axes = op.input(1).axes(source.value.ndim)
     if not source.value.size:
         return op.result(shape, None if start is None else np.full(shape, start))
     moved = np.moveaxis(source.value, axes, range(len(axes)))
@@ -50,8 +54,16 @@ def arg_extreme(op: Op) -> Shape:
 def scan(op: Op) -> Tensor:
     shape, value = op.input(0).shape, op.tensors[0].value
     axis = op.input(1).axis(len(shape))
-    if op.node.op != "Cumsum" or value is None or "int" not in op.attr("T"):
+    if op.node.op != "Cumsum" or op.tensors[0].opaque or "int" not in op.attr("T"):
         return op.result(shape)
+    if value is None:
+        each, skipped = op.tensors[0].extent, op.attr("exclusive")
+        if each is None or lowest(each.low) < 0:
+            return op.result(shape)
+        exact = each.low == each.high
+        return op.result(
+            shape, extent=Extent(each.low * (1 - skipped), each.high * (shape[axis] - skipped), exact)
+        )
     sums = np.flip(np.flip(value, axis).cumsum(axis), axis) if op.attr("reverse") else value.cumsum(axis)
     return op.result(shape, sums - value if op.attr("exclusive") else sums)
 
@@ -61,8 +73,19 @@ def to_scalar(_: Op) -> Shape:
     return ()
 
 
-@shape_rule("SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits")
+@shape_rule("HistogramFixedWidth")
+def histogram(op: Op) -> Shape:
+    return op.input(2).as_shape()
+
+
+@shape_rule("SoftmaxCrossEntropyWithLogits")
 def cross_entropy(op: Op) -> Result:
-    logits, labels = op.input(0).with_rank(2), op.input(1).with_rank_at_least(1)
-    op.require_same_shape(logits[: len(labels)], labels)
+    logits = broadcast(op, op.input(0).with_rank(2), op.input(1).shape)
+    return [logits[:1], logits]
+
+
+@shape_rule("SparseSoftmaxCrossEntropyWithLogits")
+def sparse_cross_entropy(op: Op) -> Result:
+    logits = op.input(0).with_rank(2)
+    op.require_equal(logits[0], op.input(1).length)
     return [logits[:1], logits]

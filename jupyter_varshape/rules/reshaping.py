@@ -15,9 +15,17 @@ _MISFIT = "it cannot make {1} from {0}"
 @shape_rule("Reshape")
 def reshape(op: Op) -> Tensor:
     target, source = op.input(1).ints(), op.tensors[0].shape
+    target = [-1 if op.means_rest(size) else size for size in target]
     if source is None:
         unknown = op.unknown_size("the shape of its input is unknown")
         return op.result(tuple(unknown if size == -1 else size for size in target))
+    shape = reshaped(op, source, target)
+    if -1 in target and op.depends & DATA and shape[axis := target.index(-1)] not in source[:1]:
+        op.facts.folds.append((op.outer or op.node, axis, shape[axis]))
+    return op.moved(shape)
+
+
+def reshaped(op: Op, source: Shape, target: Sequence[Dim]) -> Shape:
     given = [size for size in target if size != -1]
     if len(given) < len(target) - 1:
         op.fail("it leaves more than one axis of {0} open", tuple(target))
@@ -29,17 +37,13 @@ def reshape(op: Op) -> Tensor:
         if source != tuple(target):
             fits = equal_products(_as_multiples(op, source, given), _as_multiples(op, given, source))
             op.require(fits, _MISFIT, source, tuple(target), cause=cause)
-        return op.moved(tuple(target))
+        return tuple(target)
     if 0 in given:  # the kernel leaves zeros out of both products
         op.require(0 in source, _MISFIT, source, tuple(target))
         source, given = tuple(size for size in source if size != 0), [size for size in given if size != 0]
     top, bottom = cancel(_as_multiples(op, source, given), _as_multiples(op, given, source))
     op.require(divisible(top, bottom), _MISFIT, source, tuple(target), cause=cause)
-    axis = target.index(-1)
-    target[axis] = top // bottom
-    if op.depends & DATA and target[axis] not in source[:1]:
-        op.facts.folds.append((op.outer or op.node, axis, target[axis]))
-    return op.moved(tuple(target))
+    return tuple(top // bottom if size == -1 else size for size in target)
 
 
 def _as_multiples(op: Op, sizes: Sequence[Dim], others: Sequence[Dim]) -> Sequence[Dim]:

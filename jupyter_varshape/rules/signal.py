@@ -22,6 +22,8 @@ def real_transform(op: Op) -> Shape:
     taken, made = (halved, lengths) if op.node.op.startswith("I") else (lengths, halved)
     for size, least in zip(shape[-count:], taken, strict=True):
         op.require_at_least(size, least)
+    for length in lengths:
+        op.require_at_least(length, 1)
     return (*shape[:-count], *made)
 
 

@@ -8,19 +8,23 @@ import numpy as np
 
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result, shape_rule
-from jupyter_varshape.rules.tensor import DATA, Extent, Shape, Tensor
-from jupyter_varshape.symbolic.conditions import all_of, at_least, choose, less
+from jupyter_varshape.rules.tensor import Shape, Tensor
+from jupyter_varshape.symbolic.conditions import all_of, any_of, at_least, choose, equal, less
 from jupyter_varshape.symbolic.expr import Dim, Expr, ceil_div, origins
 
 
 def part(op: Op, shape: Shape, index: Any) -> Tensor:
     """Some of the first input's elements. `index` is None if it is not known which."""
     source = op.tensors[0]
-    if source.depends & DATA and source._value is None:
+    if source.opaque:
         return op.result(shape)
     if index is not None and source.value is not None:
         return op.result(shape, source.value[index])
-    return op.result(shape, extent=source.extent and Extent(*source.extent[:2], False))
+    before, after = ([size for size in each or () if size != 1] for each in (source.shape, shape))
+    is_whole = before == after and "Gather" not in op.node.op
+    return op.result(
+        shape, extent=source.extent and (source.extent if is_whole else source.extent.of_a_part())
+    )
 
 
 def _wrapped(op: Op, index: Dim, size: Dim) -> Dim:
@@ -79,9 +83,10 @@ def strided_slice(op: Op) -> Tensor:
 @shape_rule("TensorStridedSliceUpdate")
 def strided_update(op: Op) -> Shape:
     region, update = strided_slice(op).shape or (), op.input(4).shape
+    nothing = [equal(size, 0) for size in region]
     for size, given in zip(reversed(region), reversed(update), strict=False):
-        if given != 1:
-            op.require_equal(size, given)
+        fits = any_of([*nothing, equal(size, given), equal(given, 1)])
+        op.require(fits, "it writes a {noun} of {0} over one of {1}", given, size)
     return op.input(0).shape
 
 
@@ -90,7 +95,7 @@ def slice_(op: Op) -> Tensor:
     begins, lengths = op.input(1).ints(), op.input(2).ints()
     out = []
     for size, begin, length in zip(op.input(0).with_rank(len(begins)), begins, lengths, strict=True):
-        length = size - begin if length == -1 else length
+        length = size - begin if op.means_rest(length) else length
         inside = all_of([at_least(begin, 0), at_least(length, 0), at_least(size, begin + length)])
         op.require(inside, "it takes {2} from {1} on, of a {noun} of {0}", size, begin, length, cause="slice")
         out.append(length)

@@ -128,7 +128,7 @@ def algorithm(_: Op) -> Shape:
 @shape_rule("Range")
 def range_(op: Op) -> Result:
     if "int" not in op.attr("Tidx"):
-        return (_float_count(op),)
+        return _float_range(op)
     start, limit, step = (each.integer() for each in op.inputs)
     if lowest(step) <= 0 and lowest(-step) <= 0:
         op.require_at_least(step, 1)
@@ -143,20 +143,21 @@ def range_(op: Op) -> Result:
     return op.result((count,), value, Extent(start, last) if rising else Extent(last, start))
 
 
-def _float_count(op: Op) -> Dim:
+def _float_range(op: Op) -> Result:
     if any(tensor.value is None for tensor in op.tensors):
-        return op.data_size() if op.depends & DATA else op.unknown_size("its limits are not followed")
+        return (op.data_size() if op.depends & DATA else op.unknown_size("its limits are not followed"),)
     dtype = op.attr("Tidx")
     start, limit, step = (tensor.value.item() for tensor in op.tensors)  # type: ignore[union-attr]
-    whole = [_whole(each) for each in (start, limit, step)]
-    if None not in whole and lowest(whole[2]) > 0:  # type: ignore[arg-type]
-        op.require_at_least(whole[1], whole[0])  # type: ignore[arg-type]
-        return ceil_div(whole[1] - whole[0], whole[2])  # type: ignore[operator,arg-type]
+    first, end, stride = map(_whole, (start, limit, step))
+    if first is not None and end is not None and stride is not None and lowest(stride) > 0:
+        op.require_at_least(end, first)
+        count = ceil_div(end - first, stride)
+        return op.result((count,), extent=Extent(first, first + (count - 1) * stride))
     steps = reals.compute("divide", dtype, reals.compute("subtract", dtype, limit, start), step)
     op.require(
         reals.compare("greater_equal", dtype, steps, 0.0), "it counts away from its limit", cause="small"
     )
-    return reals.to_integer(reals.compute("ceil", dtype, steps))
+    return (reals.to_integer(reals.compute("ceil", dtype, steps)),)
 
 
 def _whole(number: reals.Float) -> Dim | None:

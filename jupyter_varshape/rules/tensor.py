@@ -26,6 +26,9 @@ class Extent(NamedTuple):
     high: Dim
     exact: bool = True
 
+    def of_a_part(self) -> Extent:
+        return Extent(self.low, self.high, self.low == self.high)
+
 
 class Tensor:
     """`value` is an object array of numbers, formulas or conditions, kept for small tensors only.
@@ -59,6 +62,11 @@ class Tensor:
     def value(self, value: np.ndarray) -> None:
         self._value = value
 
+    @property
+    def opaque(self) -> bool:
+        """Whether nothing can be known of its elements. It is quick to ask, as most tensors are."""
+        return bool(self.depends & ~SIZES) and self._value is None and self._extent is None
+
     def constant(self, limit: int = _MAX_SCANNED) -> np.ndarray | None:
         """The elements of a Const."""
         if self._proto is None or self.shape is None or not is_small(self.shape, limit):
@@ -70,7 +78,7 @@ class Tensor:
         if self._extent is None:
             array = self.constant() if self.value is None else self.value
             if array is not None and array.size:
-                if array.dtype.kind in "iu" or all(type(each) is int for each in array.flat):
+                if array.dtype.kind in "iu" or all(isinstance(each, int) for each in array.flat):
                     self._extent = Extent(int(array.min()), int(array.max()))
                 elif array.size == 1 and isinstance(only := array.flat[0], Expr):
                     self._extent = Extent(only, only)

@@ -124,7 +124,9 @@ def audio_tagger():
 
 def masked_tagger():
     ids = keras.Input((None,), dtype="int32", name="ids")
-    x = layers.Bidirectional(layers.LSTM(3, return_sequences=True))(layers.Embedding(10, 4, mask_zero=True)(ids))
+    x = layers.Bidirectional(layers.LSTM(3, return_sequences=True))(
+        layers.Embedding(10, 4, mask_zero=True)(ids)
+    )
     x = layers.SimpleRNN(3, return_sequences=True)(layers.Attention()([x, x]))
     return keras.Model(ids, [layers.Dense(2)(x), layers.GlobalAveragePooling1D()(x)])
 

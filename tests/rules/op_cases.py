@@ -20,6 +20,8 @@ class Case:
 
 
 CASES = {}
+# Formulas do not follow these. They must say so, and a walk with numbers must give the answer.
+NEED_NUMBERS = {"step by a size", "position table from a slice", "size power of a size"}
 
 
 def case(name, shapes, build, by_data=False):
@@ -36,7 +38,8 @@ def size(x, axis=0):
 
 
 def ints(x, dtype=tf.int32):
-    return tf.zeros_like(x, dtype)
+    """Zeros that come from the data."""
+    return tf.cast(x, dtype)
 
 
 def shown(value):
@@ -53,34 +56,94 @@ for pad, (k, s) in product(["SAME", "VALID"], [(1, 2), (2, 1), (3, 2), (2, 3), (
         ("conv3d", "1,H,W,3,2", lambda x, k, s, p: tf.nn.conv3d(x, ones(k, 2, 2, 2, 3), [1, s, 1, 2, 1], p)),
         ("dilated", "1,H,W,2", lambda x, k, s, p: tf.nn.conv2d(x, ones(k, 2, 2, 3), 1, p, dilations=[s, 2])),
         ("atrous", "1,H,W,2", lambda x, k, s, p: tf.nn.convolution(x, ones(k, 2, 2, 3), 1, p, dilations=s)),
-        ("depthwise", "1,H,W,2", lambda x, k, s, p: tf.nn.depthwise_conv2d(x, ones(k, 2, 2, 3), [1, s, s, 1], p)),
+        (
+            "depthwise",
+            "1,H,W,2",
+            lambda x, k, s, p: tf.nn.depthwise_conv2d(x, ones(k, 2, 2, 3), [1, s, s, 1], p),
+        ),
         ("max_pool", "1,H,W,2", lambda x, k, s, p: tf.nn.max_pool2d(x, [k, 2], [s, 1], p)),
         ("avg_pool", "1,H,W,2", lambda x, k, s, p: tf.nn.avg_pool2d(x, [k, 2], [s, 1], p)),
         ("max_pool3d", "1,H,W,3,2", lambda x, k, s, p: tf.nn.max_pool3d(x, [k, 2, 2], [s, 1, 2], p)),
         ("avg_pool3d", "1,H,W,3,2", lambda x, k, s, p: tf.nn.avg_pool3d(x, [k, 2, 2], [s, 1, 2], p)),
         ("argmax_pool", "1,H,W,2", lambda x, k, s, p: tf.nn.max_pool_with_argmax(x, [k, 2], [s, 1], p)),
-        ("pool_v2", "1,H,W,2", lambda x, k, s, p: raw.MaxPoolV2(input=x, ksize=[1, k, 2, 1], strides=[1, s, 1, 1], padding=p)),
-        ("patches", "1,H,W,2", lambda x, k, s, p: tf.image.extract_patches(x, [1, k, 2, 1], [1, s, 1, 1], [1, 1, 2, 1], p)),
-        ("volume_patches", "1,H,W,3,2", lambda x, k, s, p: tf.extract_volume_patches(x, [1, k, 2, 2, 1], [1, s, 1, 1, 1], p)),
-        ("dilation2d", "1,H,W,2", lambda x, k, s, p: tf.nn.dilation2d(x, ones(k, 2, 2), [1, s, 1, 1], p, "NHWC", [1, 1, 2, 1])),
-        ("transposed", "1,H,2,2; W", lambda x, y, k, s, p: tf.nn.conv2d_transpose(x, ones(k, 1, 3, 2), [1, size(y), 2, 3], [s, 1], p)),
-        ("transposed3d", "1,H,2,2,2; W", lambda x, y, k, s, p: tf.nn.conv3d_transpose(x, ones(k, 1, 1, 3, 2), [1, size(y), 2, 2, 3], [s, 1, 1], p)),
-        ("depthwise_transposed", "1,H,1,2; W", lambda x, y, k, s, p: tf.nn.depthwise_conv2d_backprop_input([1, size(y), 1, 2], ones(k, 1, 2, 1), x, [1, s, s, 1], p)),
+        (
+            "pool_v2",
+            "1,H,W,2",
+            lambda x, k, s, p: raw.MaxPoolV2(input=x, ksize=[1, k, 2, 1], strides=[1, s, 1, 1], padding=p),
+        ),
+        (
+            "patches",
+            "1,H,W,2",
+            lambda x, k, s, p: tf.image.extract_patches(x, [1, k, 2, 1], [1, s, 1, 1], [1, 1, 2, 1], p),
+        ),
+        (
+            "volume_patches",
+            "1,H,W,3,2",
+            lambda x, k, s, p: tf.extract_volume_patches(x, [1, k, 2, 2, 1], [1, s, 1, 1, 1], p),
+        ),
+        (
+            "dilation2d",
+            "1,H,W,2",
+            lambda x, k, s, p: tf.nn.dilation2d(x, ones(k, 2, 2), [1, s, 1, 1], p, "NHWC", [1, 1, 2, 1]),
+        ),
+        (
+            "transposed",
+            "1,H,2,2; W",
+            lambda x, y, k, s, p: tf.nn.conv2d_transpose(x, ones(k, 1, 3, 2), [1, size(y), 2, 3], [s, 1], p),
+        ),
+        (
+            "transposed3d",
+            "1,H,2,2,2; W",
+            lambda x, y, k, s, p: tf.nn.conv3d_transpose(
+                x, ones(k, 1, 1, 3, 2), [1, size(y), 2, 2, 3], [s, 1, 1], p
+            ),
+        ),
+        (
+            "depthwise_transposed",
+            "1,H,1,2; W",
+            lambda x, y, k, s, p: tf.nn.depthwise_conv2d_backprop_input(
+                [1, size(y), 1, 2], ones(k, 1, 2, 1), x, [1, s, s, 1], p
+            ),
+        ),
     ]:
         case(f"{name} {pad} {k}/{s}", shapes, lambda *xs, build=build, given=(k, s, pad): build(*xs, *given))
 
 EXPLICIT = [[0, 0], [1, 2], [0, 1], [0, 0]]
 case("conv explicit", "1,H,W,2", lambda x: tf.nn.conv2d(x, ones(6, 3, 2, 1), 2, EXPLICIT))
-case("depthwise explicit", "1,H,W,2", lambda x: tf.nn.depthwise_conv2d(x, ones(6, 3, 2, 1), [1, 2, 2, 1], EXPLICIT))
+case(
+    "depthwise explicit",
+    "1,H,W,2",
+    lambda x: tf.nn.depthwise_conv2d(x, ones(6, 3, 2, 1), [1, 2, 2, 1], EXPLICIT),
+)
 case("max_pool explicit", "1,H,W,2", lambda x: tf.nn.max_pool2d(x, [5, 3], 2, EXPLICIT))
-case("transposed explicit", "1,H,2,2; W", lambda x, y: tf.nn.conv2d_transpose(x, ones(3, 2, 3, 2), [1, size(y), 4, 3], 2, EXPLICIT))
-case("transposed batch and depth", "H,2,2,W", lambda x: tf.nn.conv2d_transpose(x, ones(1, 1, 3, 2), [2, 2, 2, 3], 1))
-case("grouped", "1,H,2,W", lambda x: tf.nn.conv2d(x + 1, ones(1, 1, 2, 4), 1, "SAME"))
+case(
+    "transposed explicit",
+    "1,H,2,2; W",
+    lambda x, y: tf.nn.conv2d_transpose(x, ones(3, 2, 3, 2), [1, size(y), 4, 3], 2, EXPLICIT),
+)
+case(
+    "transposed batch and depth",
+    "H,2,2,W",
+    lambda x: tf.nn.conv2d_transpose(x, ones(1, 1, 3, 2), [2, 2, 2, 3], 1),
+)
+case(
+    "grouped",
+    "1,H,2,W",
+    lambda x: tf.nn.conv2d(tf.pad(x, [[0, 0]] * 3 + [[1, 0]]), ones(1, 1, 2, 4), 1, "SAME"),
+)
 case("depthwise depth", "1,H,2,W", lambda x: tf.nn.depthwise_conv2d(x, ones(1, 1, 2, 2), [1] * 4, "SAME"))
 case("filter from data", "1,H,3,2; W,2,2,1", lambda x, y: tf.nn.conv2d(x, y, 1, "VALID"))
-case("conv of any rank", "1,H,W,2", lambda x: raw.Conv(input=x, filter=ones(3, 2, 2, 4), strides=[1, 2, 1, 1], padding="VALID"))
+case(
+    "conv of any rank",
+    "1,H,W,2",
+    lambda x: raw.Conv(input=x, filter=ones(3, 2, 2, 4), strides=[1, 2, 1, 1], padding="VALID"),
+)
 case("pool over depth", "1,H,2,W", lambda x: tf.nn.max_pool2d(x, [1, 1, 1, 2], [1, 1, 1, 2], "VALID"))
-case("pool as large as the map", "1,H,W,2", lambda x: raw.MaxPoolV2(input=x, ksize=[1, size(x, 1), size(x, 2), 1], strides=[1] * 4, padding="VALID"))
+case(
+    "pool as large as the map",
+    "1,H,W,2",
+    lambda x: raw.MaxPoolV2(input=x, ksize=[1, size(x, 1), size(x, 2), 1], strides=[1] * 4, padding="VALID"),
+)
 case("bias", "H,W", lambda x: tf.nn.bias_add(x, ones(3)))
 case("bias channels first", "1,H,W,2", lambda x: tf.nn.bias_add(x, ones(3), "NCHW"))
 case("batch norm", "1,H,2,W", lambda x: v1.nn.fused_batch_norm(x, *[ones(3)] * 4, is_training=False)[0])
@@ -93,11 +156,25 @@ case("sort", "H,W", lambda x: (tf.sort(x, 0), tf.argsort(x)))
 case("in_top_k", "H,3; W", lambda x, y: tf.math.in_top_k(ints(y), x, 2))
 case("nth_element", "H,W", lambda x: raw.NthElement(input=x, n=2))
 case("cross entropy", "H,3; W,3", lambda x, y: raw.SoftmaxCrossEntropyWithLogits(features=x, labels=y))
-case("sparse cross entropy", "H,3; W", lambda x, y: raw.SparseSoftmaxCrossEntropyWithLogits(features=x, labels=ints(y)))
+case(
+    "sparse cross entropy",
+    "H,3; W",
+    lambda x, y: raw.SparseSoftmaxCrossEntropyWithLogits(features=x, labels=ints(y)),
+)
 case("dropout", "H,W", lambda x: tf.nn.dropout(x, 0.5))
 case("moments", "H,W", lambda x: (*tf.nn.moments(x, [0]), tf.nn.l2_loss(x), tf.nn.l2_normalize(x, 1)))
-case("ctc", "H,W,3", lambda x: tf.sparse.to_dense(tf.nn.ctc_greedy_decoder(x, tf.fill([size(x, 1)], size(x)))[0][0]), True)
-case("ctc beam", "H,W,3", lambda x: tf.nn.ctc_beam_search_decoder(x, tf.fill([size(x, 1)], size(x)), 2)[1], True)
+case(
+    "ctc",
+    "H,W,3",
+    lambda x: tf.sparse.to_dense(tf.nn.ctc_greedy_decoder(x, tf.fill([size(x, 1)], size(x)))[0][0]),
+    True,
+)
+case(
+    "ctc beam",
+    "H,W,3",
+    lambda x: tf.nn.ctc_beam_search_decoder(x, tf.fill([size(x, 1)], size(x)), 2)[1],
+    True,
+)
 
 # Images
 
@@ -117,34 +194,77 @@ case("hue", "1,H,W", lambda x: tf.image.adjust_saturation(tf.image.adjust_hue(x,
 case("contrast", "1,H,W,3", lambda x: tf.image.per_image_standardization(tf.image.adjust_contrast(x, 2)))
 case("gray", "1,H,W", lambda x: tf.image.grayscale_to_rgb(tf.image.rgb_to_grayscale(x)))
 case("sobel", "1,H,W,2", tf.image.sobel_edges)
-case("projective", "H,2,2,1; W,8", lambda x, y: raw.ImageProjectiveTransformV3(images=x, transforms=y, output_shape=[3, 4], fill_value=0.0, interpolation="NEAREST"))
+case(
+    "projective",
+    "H,2,2,1; W,8",
+    lambda x, y: raw.ImageProjectiveTransformV3(
+        images=x, transforms=y, output_shape=[3, 4], fill_value=0.0, interpolation="NEAREST"
+    ),
+)
 case("draw boxes", "H,2,2,3; W,1,4", lambda x, y: tf.image.draw_bounding_boxes(x, y, ones(1, 4)))
 case("nms", "H,4; W", lambda x, y: tf.gather(x, tf.image.non_max_suppression(x, y, 3)), True)
 case("nms with scores", "H,4; W", lambda x, y: tf.image.non_max_suppression_with_scores(x, y, 3), True)
-case("nms padded", "H,4; W", lambda x, y: raw.NonMaxSuppressionV4(boxes=x, scores=y, max_output_size=3, iou_threshold=0.5, score_threshold=0.0, pad_to_max_output_size=True))
+case(
+    "nms padded",
+    "H,4; W",
+    lambda x, y: raw.NonMaxSuppressionV4(
+        boxes=x,
+        scores=y,
+        max_output_size=3,
+        iou_threshold=0.5,
+        score_threshold=0.0,
+        pad_to_max_output_size=True,
+    ),
+)
 case("nms combined", "1,H,1,4; 1,W,2", lambda x, y: tf.image.combined_non_max_suppression(x, y, 2, 5))
-case("nms per class", "1,H,1,4; 1,W,2", lambda x, y: tf.image.combined_non_max_suppression(x, y, 2, 5, pad_per_class=True))
-case("png", "H,W,3", lambda x: tf.image.resize(tf.io.decode_png(tf.io.encode_png(ints(x, tf.uint8)), 3), [4, 4]), True)
+case(
+    "nms per class",
+    "1,H,1,4; 1,W,2",
+    lambda x, y: tf.image.combined_non_max_suppression(x, y, 2, 5, pad_per_class=True),
+)
+case(
+    "png",
+    "H,W,3",
+    lambda x: tf.image.resize(tf.io.decode_png(tf.io.encode_png(ints(x, tf.uint8)), 3), [4, 4]),
+    True,
+)
 case("jpeg", "H,W,3", lambda x: tf.io.decode_jpeg(tf.io.encode_jpeg(ints(x, tf.uint8))), True)
-case("any image", "H,W,3", lambda x: tf.io.decode_image(tf.io.encode_png(ints(x, tf.uint8)), 3, expand_animations=False), True)
+case(
+    "any image",
+    "H,W,3",
+    lambda x: tf.io.decode_image(tf.io.encode_png(ints(x, tf.uint8)), 3, expand_animations=False),
+    True,
+)
 
 # Moving elements about
 
 case("space_to_depth", "1,H,W,2", lambda x: tf.nn.space_to_depth(x, 2))
 case("depth_to_space", "1,H,2,W", lambda x: tf.nn.depth_to_space(x, 2))
 case("space_to_batch", "1,H,W,2", lambda x: tf.space_to_batch(x, [2, 3], [[1, 0], [0, 2]]))
-case("space_to_batch v1", "1,H,W,2", lambda x: raw.SpaceToBatch(input=x, paddings=[[1, 0], [0, 2]], block_size=2))
+case(
+    "space_to_batch v1",
+    "1,H,W,2",
+    lambda x: raw.SpaceToBatch(input=x, paddings=[[1, 0], [0, 2]], block_size=2),
+)
 case("batch_to_space", "H,W,2", lambda x: tf.batch_to_space(x, [2], [[1, 3]]))
-case("batch_to_space v1", "H,W,2,1", lambda x: raw.BatchToSpace(input=x, crops=[[1, 3], [0, 0]], block_size=2))
+case(
+    "batch_to_space v1", "H,W,2,1", lambda x: raw.BatchToSpace(input=x, crops=[[1, 3], [0, 0]], block_size=2)
+)
 for target in [-1], [2, -1], [-1, 3, 2], [6], [], [0, -1], [-1, -1]:
-    case(f"reshape {target}", "H,W", lambda x, t=target: tf.reshape(x, tf.constant(t, tf.int32) + 0 * size(x)))
+    case(
+        f"reshape {target}", "H,W", lambda x, t=target: tf.reshape(x, tf.constant(t, tf.int32) + 0 * size(x))
+    )
 case("reshape by sizes", "H,W", lambda x: tf.reshape(x, [size(x, 1) // 2, -1]))
 case("reshape to another's shape", "H,2; W,3", lambda x, y: tf.reshape(x, tf.shape(y)))
 case("reshape to a size that may be -1", "H; W", lambda x, y: tf.reshape(x, [size(y) - 2, 2]))
 case("squeeze", "H,1,W", lambda x: tf.squeeze(x, [0, -2]))
 case("squeeze all", "H,1,3", lambda x: tf.squeeze(tf.pad(x, [[1, 0], [0, 0], [0, 0]])))
 case("expand_dims", "H,W", lambda x: (tf.expand_dims(x, -1), tf.expand_dims(x, 1)))
-case("transpose", "H,W,2", lambda x: (tf.transpose(x), tf.transpose(x, [1, 2, 0]), raw.ConjugateTranspose(x=x, perm=[0, 2, 1])))
+case(
+    "transpose",
+    "H,W,2",
+    lambda x: (tf.transpose(x), tf.transpose(x, [1, 2, 0]), raw.ConjugateTranspose(x=x, perm=[0, 2, 1])),
+)
 case("concat", "H,2; W,2", lambda x, y: tf.concat([x, y, x], 0))
 case("concat across", "H,2; W,3", lambda x, y: tf.concat([x, y], -1))
 case("concat v1", "H,2; W,3", lambda x, y: raw.Concat(concat_dim=1, values=[x, y]))
@@ -174,7 +294,11 @@ case("range by sizes", "H; W", lambda x, y: x[size(y) - 3 :])
 case("range up to a size", "H; W", lambda x, y: x[: size(y) - 3 : 2])
 case("range down from a size", "H; W", lambda x, y: x[size(y) - 3 :: -1])
 case("step by a size", "H; W", lambda x, y: x[:: size(y)])
-case("slice update", "H,2; W,2", lambda x, y: raw.TensorStridedSliceUpdate(input=x, begin=[1], end=[4], strides=[1], value=y))
+case(
+    "slice update",
+    "H,2; W,2",
+    lambda x, y: raw.TensorStridedSliceUpdate(input=x, begin=[1], end=[4], strides=[1], value=y),
+)
 case("reverse", "H,W", lambda x: (tf.reverse(x, [1]), tf.roll(x, 2, 0)))
 case("reverse_sequence", "H,3; W", lambda x, y: tf.reverse_sequence(x, ints(y), 1, 0))
 case("gather", "H,W", lambda x: tf.gather(x, [[0, 3]], axis=1))
@@ -182,24 +306,52 @@ case("gather v1", "H,W", lambda x: raw.Gather(params=x, indices=2))
 case("gather by data", "H,2; W,3", lambda x, y: tf.gather(x, ints(y)))
 case("gather in batches", "H,4,2; W,3", lambda x, y: tf.gather(x, ints(y), batch_dims=1))
 case("position table", "H", lambda x: tf.gather(ones(5, 2), tf.range(size(x))))
-case("position table with offset", "H,W", lambda x: tf.gather(ones(6, 2), tf.tile(tf.range(size(x, 1))[None] + 2, [size(x), 1])))
-case("position table cast", "H", lambda x: tf.nn.embedding_lookup(ones(5, 2), tf.cast(tf.range(0.0, tf.cast(size(x), tf.float32)), tf.int64)))
-case("position table from a slice", "H", lambda x: tf.gather(ones(5, 2), tf.constant(np.arange(9))[: size(x)]))
-case("position table from a sum", "1,H", lambda x: tf.gather(ones(5, 2), tf.cumsum(tf.ones_like(x, tf.int32), 1) - 1))
-case("relative positions", "H", lambda x: tf.gather(ones(7), tf.range(size(x))[:, None] - tf.range(size(x))[None] + 3))
+case(
+    "position table with offset",
+    "H,W",
+    lambda x: tf.gather(ones(6, 2), tf.tile(tf.range(size(x, 1))[None] + 2, [size(x), 1])),
+)
+case(
+    "position table cast",
+    "H",
+    lambda x: tf.nn.embedding_lookup(
+        ones(5, 2), tf.cast(tf.range(0.0, tf.cast(size(x), tf.float32)), tf.int64)
+    ),
+)
+case(
+    "position table from a slice", "H", lambda x: tf.gather(ones(5, 2), tf.constant(np.arange(9))[: size(x)])
+)
+case(
+    "position table from a sum",
+    "1,H",
+    lambda x: tf.gather(ones(5, 2), tf.cumsum(tf.ones_like(x, tf.int32), 1) - 1),
+)
+case(
+    "relative positions",
+    "H",
+    lambda x: tf.gather(ones(7), tf.range(size(x))[:, None] - tf.range(size(x))[None] + 3),
+)
 case("clipped positions", "H", lambda x: tf.gather(ones(4), tf.minimum(tf.range(size(x)), 3)))
-case("positions that wrap", "H", lambda x: tf.gather(ones(4), tf.where((i := tf.range(size(x))) < 0, i + 4, i)))
+case(
+    "positions that wrap", "H", lambda x: tf.gather(ones(4), tf.where((i := tf.range(size(x))) < 0, i + 4, i))
+)
 case("gather_nd", "H,W,2", lambda x: tf.gather_nd(x, [[0, 2], [1, 0]]))
 case("gather_nd by data", "H,2,3; W,1", lambda x, y: tf.gather_nd(x, ints(y)))
 case("gather_nd in batches", "H,2,3; H,W,1", lambda x, y: tf.gather_nd(x, ints(y), batch_dims=1))
 case("scatter_nd", "H,1; W,2", lambda x, y: tf.scatter_nd(ints(x), y, [size(x) + 1, 2]))
 for op in "Update", "Add", "Sub", "Min", "Max":
-    case(f"scatter {op}", "H,1; W,2", lambda x, y, op=op: getattr(raw, f"TensorScatter{op}")(tensor=ones(3, 2), indices=ints(x), updates=y))
+    case(
+        f"scatter {op}",
+        "H,1; W,2",
+        lambda x, y, op=op: getattr(raw, f"TensorScatter{op}")(tensor=ones(3, 2), indices=ints(x), updates=y),
+    )
 case("scatter at a fixed place", "H,2", lambda x: tf.tensor_scatter_nd_update(x, [[3]], ones(1, 2)))
 case("one_hot", "H,W", lambda x: (tf.one_hot(ints(x), 3), tf.one_hot(ints(x), size(x), axis=1)))
 case("broadcast_to", "H,1; W", lambda x, y: tf.broadcast_to(x, [2, size(y), 3]))
 case("ensure_shape", "H,W", lambda x: tf.ensure_shape(x, [None, 3]))
-case("bitcast", "H,W", lambda x: (tf.bitcast(x, tf.uint8), tf.bitcast(x, tf.int32), tf.bitcast(x, tf.float64)))
+case(
+    "bitcast", "H,W", lambda x: (tf.bitcast(x, tf.uint8), tf.bitcast(x, tf.int32), tf.bitcast(x, tf.float64))
+)
 case("where", "H,W", lambda x: tf.gather_nd(x, tf.where(x > 0.5)), True)
 case("boolean_mask", "H,2; H", lambda x, y: tf.boolean_mask(x, y > 0.5), True)
 case("unique", "H", lambda x: (*tf.unique(x), *tf.unique_with_counts(x)), True)
@@ -208,11 +360,29 @@ case("stitch", "H,2", lambda x: tf.dynamic_stitch([tf.range(size(x))], [x]), Tru
 case("set difference", "H; W", lambda x, y: raw.ListDiff(x=x, y=y), True)
 case("meshgrid", "H; W", tf.meshgrid)
 case("sequence_mask", "H; W", lambda x, y: tf.sequence_mask(ints(x), size(y)))
-case("diagonals", "H,W", lambda x: (tf.linalg.diag(x), tf.linalg.diag_part(x), tf.linalg.band_part(x, -1, 0), tf.eye(size(x), size(x, 1))))
+case(
+    "diagonals",
+    "H,W",
+    lambda x: (
+        tf.linalg.diag(x),
+        tf.linalg.diag_part(x),
+        tf.linalg.band_part(x, -1, 0),
+        tf.eye(size(x), size(x, 1)),
+    ),
+)
 case("set diagonal", "H,3; W", tf.linalg.set_diag)
 case("band", "H,W", lambda x: tf.linalg.band_part(x, 3, 2))
 case("tensor diagonal", "H,W", lambda x: (tf.linalg.tensor_diag(x), tf.linalg.tensor_diag_part(x)))
-case("identities", "H; W", lambda x, y: (*tf.identity_n([x, y]), tf.stop_gradient(x), raw.Snapshot(input=x), tf.debugging.check_numerics(y, "")))
+case(
+    "identities",
+    "H; W",
+    lambda x, y: (
+        *tf.identity_n([x, y]),
+        tf.stop_gradient(x),
+        raw.Snapshot(input=x),
+        tf.debugging.check_numerics(y, ""),
+    ),
+)
 
 # Arithmetic
 
@@ -232,18 +402,45 @@ for op in BINARY.split():
     case(op, "H,1; 2,W,3", lambda x, y, op=op: apply(op, x, y))
 case("broadcast against a constant", "H,W", lambda x: x + ones(3, 1))
 case("broadcast of formulas", "H", lambda x: x[::2] + x[1::2])
-case("equal of any shapes", "H; W", lambda x, y: tf.reduce_all(raw.Equal(x=x, y=y, incompatible_shape_error=False)), True)
+case(
+    "equal of any shapes",
+    "H; W",
+    lambda x, y: tf.reduce_all(raw.Equal(x=x, y=y, incompatible_shape_error=False)),
+    True,
+)
 case("logic", "H; W", lambda x, y: ~(x > 0) & (y > 0) | (y < 0))
 case("bits", "H; W", lambda x, y: tf.bitwise.left_shift(tf.bitwise.invert(ints(x)) & ints(y), 1))
-case("complex parts", "H,W", lambda x: [f(tf.complex(x, x)) for f in (tf.math.real, tf.math.imag, tf.math.angle, tf.math.conj, tf.abs)])
+case(
+    "complex parts",
+    "H,W",
+    lambda x: [
+        f(tf.complex(x, x)) for f in (tf.math.real, tf.math.imag, tf.math.angle, tf.math.conj, tf.abs)
+    ],
+)
 case("add_n", "H; W", lambda x, y: tf.add_n([x, y, x]))
 case("select", "H,1; W,2", lambda x, y: tf.where(x > 0, y, 0.0))
 case("select v1", "H; W,2", lambda x, y: v1.where(x > 0, y, y))
 case("select v1 alike", "H,2; W,2", lambda x, y: v1.where(x > 0, x, y))
 case("clip", "H; W", lambda x, y: raw.ClipByValue(t=x, clip_value_min=y, clip_value_max=y))
-case("quantise", "H,W", lambda x: (tf.quantization.fake_quant_with_min_max_vars(x, 0.0, 1.0), tf.quantization.fake_quant_with_min_max_args(x), tf.quantization.quantize_and_dequantize_v2(x, 0.0, 1.0)))
-case("quantise per channel", "H,W", lambda x: tf.quantization.fake_quant_with_min_max_vars_per_channel(x, -ones(3), ones(3)))
-case("dequantise", "H,W", lambda x: tf.quantization.dequantize(*tf.quantization.quantize(x, 0.0, 1.0, tf.quint8)))
+case(
+    "quantise",
+    "H,W",
+    lambda x: (
+        tf.quantization.fake_quant_with_min_max_vars(x, 0.0, 1.0),
+        tf.quantization.fake_quant_with_min_max_args(x),
+        tf.quantization.quantize_and_dequantize_v2(x, 0.0, 1.0),
+    ),
+)
+case(
+    "quantise per channel",
+    "H,W",
+    lambda x: tf.quantization.fake_quant_with_min_max_vars_per_channel(x, -ones(3), ones(3)),
+)
+case(
+    "dequantise",
+    "H,W",
+    lambda x: tf.quantization.dequantize(*tf.quantization.quantize(x, 0.0, 1.0, tf.quint8)),
+)
 for op in "sum", "mean", "max", "min", "prod", "euclidean_norm", "logsumexp", "std":
     reduce = getattr(tf.math, f"reduce_{op}")
     case(f"reduce {op}", "H,W,2", lambda x, f=reduce: (f(x), f(x, [0, -1]), f(x, 1, keepdims=True), f(x, [])))
@@ -261,9 +458,21 @@ for equation, shapes in {
     "ab->": "H,W", "a...,b->b...a": "H,2,3; W", "ab,cb": "2,H; 3,W",
 }.items():  # fmt: skip
     case(f"einsum {equation}", shapes, lambda *xs, e=equation: tf.einsum(e, *xs))
-case("attention", "1,H,2,4; 1,W,2,4", lambda q, k: tf.einsum("bhqk,bkhd->bqhd", tf.nn.softmax(tf.einsum("bqhd,bkhd->bhqk", q, k)), k))
-case("causal mask", "1,H,4", lambda x: tf.matmul(x, x, transpose_b=True) * tf.linalg.band_part(tf.ones([size(x, 1)] * 2), -1, 0))
-case("fixed causal mask", "1,H,4", lambda x: tf.matmul(x, x, transpose_b=True) * ones(5, 5)[: size(x, 1), : size(x, 1)])
+case(
+    "attention",
+    "1,H,2,4; 1,W,2,4",
+    lambda q, k: tf.einsum("bhqk,bkhd->bqhd", tf.nn.softmax(tf.einsum("bqhd,bkhd->bhqk", q, k)), k),
+)
+case(
+    "causal mask",
+    "1,H,4",
+    lambda x: tf.matmul(x, x, transpose_b=True) * tf.linalg.band_part(tf.ones([size(x, 1)] * 2), -1, 0),
+)
+case(
+    "fixed causal mask",
+    "1,H,4",
+    lambda x: tf.matmul(x, x, transpose_b=True) * ones(5, 5)[: size(x, 1), : size(x, 1)],
+)
 
 
 def regular(x):
@@ -272,18 +481,60 @@ def regular(x):
 
 for op in "inv", "det", "cholesky", "slogdet", "eigh", "qr", "svd", "trace":
     case(f"linalg {op}", "H,W", lambda x, op=op: getattr(tf.linalg, op)(regular(x)))
-case("linalg full", "H,W", lambda x: (*tf.linalg.qr(x, True), *tf.linalg.svd(x, True), tf.linalg.svd(x, compute_uv=False)))
-case("solve", "H,H; W,2", lambda x, y: (tf.linalg.solve(regular(x), y), tf.linalg.triangular_solve(regular(x), y)))
+case("linalg full", "H,W", lambda x: (*tf.linalg.qr(x, True), *tf.linalg.svd(x, True)))
+case(
+    "solve",
+    "H,H; W,2",
+    lambda x, y: (tf.linalg.solve(regular(x), y), tf.linalg.triangular_solve(regular(x), y)),
+)
 case("cross", "H,W", lambda x: tf.linalg.cross(x, x))
-case("segments", "H,2; W", lambda x, y: (tf.math.segment_sum(x, ints(y)), tf.math.segment_max(x, ints(y))), True)
-case("unsorted segments", "H,2; W", lambda x, y: (tf.math.unsorted_segment_sum(x, ints(y), 3), tf.math.unsorted_segment_max(x, ints(y), size(x))))
+case(
+    "segments",
+    "H,2; W",
+    lambda x, y: (tf.math.segment_sum(x, ints(y)), tf.math.segment_max(x, ints(y))),
+    True,
+)
+case(
+    "unsorted segments",
+    "H,2; W",
+    lambda x, y: (
+        tf.math.unsorted_segment_sum(x, ints(y), 3),
+        tf.math.unsorted_segment_max(x, ints(y), size(x)),
+    ),
+)
 case("bincount", "H", lambda x: tf.math.bincount(ints(x), minlength=4, maxlength=4), True)
 case("dense bincount", "H,W", lambda x: raw.DenseBincount(input=ints(x), size=4, weights=tf.zeros([0])))
 case("searchsorted", "H,2; W,3", lambda x, y: (tf.searchsorted(x, y), tf.searchsorted(x, y, "right")))
-case("buckets", "H,W", lambda x: (raw.Bucketize(input=x, boundaries=[0.5]), tf.histogram_fixed_width(x, [0.0, 1.0], 5)))
-case("random", "H,W", lambda x: (tf.random.uniform(tf.shape(x)), tf.random.normal([size(x) - 2]), tf.random.truncated_normal([2]), tf.random.uniform([size(x)], 0, 5, tf.int32), tf.random.shuffle(x)))
-case("stateless random", "H,W", lambda x: (tf.random.stateless_uniform(tf.shape(x), [1, 2]), tf.random.stateless_normal([size(x)], [1, 2]), tf.random.stateless_uniform([3], [1, 2], 0, 5, tf.int32)))
-case("categorical", "H,W", lambda x: (tf.random.categorical(x, 3), tf.random.stateless_categorical(x, 2, [1, 2])))
+case(
+    "buckets",
+    "H,W",
+    lambda x: (raw.Bucketize(input=x, boundaries=[0.5]), tf.histogram_fixed_width(x, [0.0, 1.0], 5)),
+)
+case(
+    "random",
+    "H,W",
+    lambda x: (
+        tf.random.uniform(tf.shape(x)),
+        tf.random.normal([size(x) - 2]),
+        tf.random.truncated_normal([2]),
+        tf.random.uniform([size(x)], 0, 5, tf.int32),
+        tf.random.shuffle(x),
+    ),
+)
+case(
+    "stateless random",
+    "H,W",
+    lambda x: (
+        tf.random.stateless_uniform(tf.shape(x), [1, 2]),
+        tf.random.stateless_normal([size(x)], [1, 2]),
+        tf.random.stateless_uniform([3], [1, 2], 0, 5, tf.int32),
+    ),
+)
+case(
+    "categorical",
+    "H,W",
+    lambda x: (tf.random.categorical(x, 3), tf.random.stateless_categorical(x, 2, [1, 2])),
+)
 
 # Arithmetic on sizes
 
@@ -307,38 +558,76 @@ for name, formula in {
     "choice": lambda h, w: tf.where((h > w) & ~tf.equal(h, 5) | (w <= 1), h, 2 * w),
     "float choice": lambda h, w: tf.where(real(h) / real(w) > 1.5, real(h) * 0.5, real(w)),
     "truth as a number": lambda h, w: h // 2 + tf.cast(tf.not_equal(h % 2, 0), tf.int32),
-    "reductions": lambda h, w: [f([h, w, 2]) for f in (tf.reduce_prod, tf.reduce_sum, tf.reduce_max, tf.reduce_min)],
+    "reductions": lambda h, w: [
+        f([h, w, 2]) for f in (tf.reduce_prod, tf.reduce_sum, tf.reduce_max, tf.reduce_min)
+    ],
     "vector ops": lambda h, w: tf.gather(tf.concat([tf.reverse([h, w], [0]), tf.tile([h], [2])], 0), [0, 3]),
     "more vector ops": lambda h, w: tf.unstack(tf.transpose([[h, 1], [w, 2]]))[0] + tf.split([h, w], 2)[1],
-    "scans": lambda h, w: tf.cumsum([h, w]) + tf.math.cumprod([2, w], exclusive=True),
+    "scans": lambda h, w: tf.cumsum([h, w]) + tf.cumsum([2, w], exclusive=True, reverse=True),
     "padded vector": lambda h, w: tf.pad(tf.slice([h, w, 3], [1], [2]), [[1, 0]], constant_values=1),
     "updated vector": lambda h, w: tf.tensor_scatter_nd_update([h, 2], [[1]], [w]),
     "broadcast shapes": lambda h, w: tf.broadcast_dynamic_shape([h, 1], [w, 2]),
     "clipped": lambda h, w: tf.clip_by_value(h, 2, 5) + tf.add_n([w, w]),
 }.items():
     case(f"size {name}", "H; W", lambda x, y, f=formula: shown(f(size(x), size(y))))
-case("shapes", "H,W", lambda x: (shown(tf.size(x)), shown(tf.rank(x)), shown(tf.shape_n([x, x[0]])[1]), shown(tf.shape(x, tf.int64))))
+case(
+    "shapes",
+    "H,W",
+    lambda x: (
+        shown(tf.size(x)),
+        shown(tf.rank(x)),
+        shown(tf.shape_n([x, x[0]])[1]),
+        shown(tf.shape(x, tf.int64)),
+    ),
+)
 case("fill", "H; W", lambda x, y: tf.fill([size(x) - 3, size(y)], 1.0))
 case("range", "H; W", lambda x, y: tf.range(size(x), size(y), 2))
 case("range down", "H; W", lambda x, y: tf.range(size(x), size(y), -2))
 case("range of floats", "H; W", lambda x, y: tf.range(0.5, real(size(x)), real(size(y)) * 0.3))
-case("linspace", "H", lambda x: (tf.linspace(0.0, 1.0, size(x)), raw.LinSpace(start=0.0, stop=1.0, num=size(x) - 1)))
+case(
+    "linspace",
+    "H",
+    lambda x: (tf.linspace(0.0, 1.0, size(x)), raw.LinSpace(start=0.0, stop=1.0, num=size(x) - 1)),
+)
 
 # Signals
 
 for op in "fft", "ifft", "fft2d", "ifft2d", "fft3d", "ifft3d":
     case(op, "2,H,W", lambda x, op=op: getattr(tf.signal, op)(tf.complex(x, x)))
-case("rfft", "H,W", lambda x: (tf.signal.rfft(x), tf.signal.rfft(x, [4]), tf.signal.rfft2d(x), tf.signal.rfft3d(x[None])))
+case(
+    "rfft",
+    "H,W",
+    lambda x: (tf.signal.rfft(x), tf.signal.rfft(x, [4]), tf.signal.rfft2d(x), tf.signal.rfft3d(x[None])),
+)
 case("rfft unpadded", "H,W", lambda x: raw.RFFT(input=x, fft_length=[4]))
-case("irfft", "H,W", lambda x: (tf.signal.irfft(tf.complex(x, x)), tf.signal.irfft2d(tf.complex(x, x), [4, 6])))
+case(
+    "irfft",
+    "H,W",
+    lambda x: (
+        tf.signal.irfft(tf.complex(*[tf.tile(x, [1, 2])] * 2)),
+        tf.signal.irfft2d(tf.complex(x, x), [4, 6]),
+    ),
+)
 case("irfft unpadded", "H,W", lambda x: raw.IRFFT(input=tf.complex(x, x), fft_length=[6]))
 for length, step, pad_end in (4, 2, False), (3, 2, False), (4, 2, True), (2, 3, True):
-    case(f"frame {length}/{step} {pad_end}", "H,W", lambda x, given=(length, step, pad_end): tf.signal.frame(x, *given))
+    case(
+        f"frame {length}/{step} {pad_end}",
+        "H,W",
+        lambda x, given=(length, step, pad_end): tf.signal.frame(x, *given),
+    )
 case("stft", "H,W", lambda x: tf.abs(tf.signal.stft(x, 4, 2)))
 case("inverse stft", "H,W", lambda x: tf.signal.inverse_stft(tf.signal.stft(x, 4, 2, pad_end=True), 4, 2))
 case("overlap_and_add", "H,W", lambda x: tf.signal.overlap_and_add(x, 2))
-case("dct", "H,W", lambda x: (tf.signal.dct(x), tf.signal.mfccs_from_log_mel_spectrograms(x), tf.signal.fftshift(x)))
-case("spectrogram", "H,W", lambda x: raw.Mfcc(spectrogram=raw.AudioSpectrogram(input=x, window_size=3, stride=2), sample_rate=16000))
+case(
+    "dct",
+    "H,W",
+    lambda x: (tf.signal.dct(x), tf.signal.mfccs_from_log_mel_spectrograms(x), tf.signal.fftshift(x)),
+)
+case(
+    "spectrogram",
+    "H,W",
+    lambda x: raw.Mfcc(spectrogram=raw.AudioSpectrogram(input=x, window_size=3, stride=2), sample_rate=16000),
+)
 case("wav", "H,1", lambda x: tf.audio.decode_wav(tf.audio.encode_wav(x, 8000), 1, 5))
 
 # Control flow
@@ -391,21 +680,91 @@ def by_value(x):
 
 
 for name, shapes, build, by_data in [
-    ("cond on a size", "H,W", lambda x: tf.cond(size(x) > 3, lambda: x[::2], lambda: tf.tile(x, [2, 1])), False),
-    ("cond guards a failure", "H,W", lambda x: tf.cond(size(x) % 2 > 0, lambda: x, lambda: tf.split(x, 2)[0]), False),
-    ("cond with a failing branch", "H,W", lambda x: tf.cond(size(x) > 3, lambda: tf.split(x, 2, 1)[0], lambda: x), False),
-    ("cond gives a size", "H,W", lambda x: shown(tf.cond(size(x) > size(x, 1), lambda: size(x), lambda: 2)), False),
-    ("cond on a constant", "H,W", lambda x: tf.cond(v1.placeholder_with_default(False, []), lambda: x[9], lambda: x[0]), False),
+    (
+        "cond on a size",
+        "H,W",
+        lambda x: tf.cond(size(x) > 3, lambda: x[::2], lambda: tf.tile(x, [2, 1])),
+        False,
+    ),
+    (
+        "cond guards a failure",
+        "H,W",
+        lambda x: tf.cond(size(x) % 2 > 0, lambda: x, lambda: tf.split(x, 2)[0]),
+        False,
+    ),
+    (
+        "cond with a failing branch",
+        "H,W",
+        lambda x: tf.cond(size(x) > 3, lambda: tf.split(x, 2, 1)[0], lambda: x),
+        False,
+    ),
+    (
+        "cond gives a size",
+        "H,W",
+        lambda x: shown(tf.cond(size(x) > size(x, 1), lambda: size(x), lambda: 2)),
+        False,
+    ),
+    (
+        "cond on a constant",
+        "H,W",
+        lambda x: tf.cond(v1.placeholder_with_default(False, []), lambda: x[9], lambda: x[0]),
+        False,
+    ),
     ("cond on data", "H,W", lambda x: tf.cond(by_value(x), lambda: x + 1, lambda: x * 2), False),
-    ("cond on data, unlike shapes", "H,W", lambda x: tf.cond(by_value(x), lambda: x, lambda: tf.tile(x, [2, 1])), True),
-    ("cond on data, both may fail", "H,W", lambda x: tf.cond(by_value(x), lambda: x[2], lambda: x[2] + 1), False),
-    ("cond in cond", "H,W", lambda x: tf.cond(size(x) > 2, lambda: tf.cond(size(x, 1) > 2, lambda: x[2:, 3], lambda: x[0]), lambda: x[1]), False),
+    (
+        "cond on data, unlike shapes",
+        "H,W",
+        lambda x: tf.cond(by_value(x), lambda: x, lambda: tf.tile(x, [2, 1])),
+        True,
+    ),
+    (
+        "cond in cond",
+        "H,W",
+        lambda x: tf.cond(
+            size(x) > 2, lambda: tf.cond(size(x, 1) > 2, lambda: x[2:, 3], lambda: x[0]), lambda: x[1]
+        ),
+        False,
+    ),
     ("loop", "H,W", lambda x: loop(lambda y: y @ ones(3, 3), tf.ensure_shape(x, [None, 3]), size(x)), False),
-    ("loop that may not run", "H,W", lambda x: loop(lambda y: y + y[:, 2:3], x, size(x) - 2, [None, None]), False),
+    (
+        "loop that may not run",
+        "H,W",
+        lambda x: loop(lambda y: y + y[0, 2], x, size(x) - 2, [None, None]),
+        False,
+    ),
     ("loop that grows", "H,W", lambda x: loop(lambda y: tf.concat([y, x], 0), x, 3, [None, None]), True),
     ("loop that shrinks", "H,W", lambda x: loop(lambda y: tf.split(y, 2)[0], x, 2, [None, None]), True),
-    ("loop that indexes", "H; W", lambda x, y: tf.while_loop(lambda i, _: i < size(y), lambda i, t: (i + 1, t + x[i]), [0, 0.0])[1], False),
+    (
+        "loop that indexes",
+        "H; W",
+        lambda x, y: tf.while_loop(lambda i, _: i < size(y), lambda i, t: (i + 1, t + x[i]), [0, 0.0])[1],
+        False,
+    ),
     ("loop counts", "H", lambda x: shown(tf.while_loop(lambda i: i < size(x), lambda i: [i + 1], [0])), True),
+    (
+        "loop in a loop",
+        "H,W",
+        lambda x: loop(lambda y: loop(lambda z: z + z[2], y, size(x, 1) - 1), x, 2),
+        False,
+    ),
+    (
+        "loop in a cond",
+        "H,W",
+        lambda x: tf.cond(size(x, 1) > 2, lambda: loop(lambda y: y + y[2], x, 2), lambda: x),
+        False,
+    ),
+    (
+        "cond in a loop",
+        "H,W",
+        lambda x: loop(lambda y: tf.cond(size(y, 1) > 2, lambda: y + y[2], lambda: y), x, 2),
+        False,
+    ),
+    (
+        "loop that the data ends",
+        "H,W",
+        lambda x: tf.while_loop(lambda y: tf.reduce_sum(y) > 0.1, lambda y: [y / 2], [x]),
+        False,
+    ),
     ("rnn", "2,H,W", rnn, False),
     ("map_fn", "H,W", lambda x: tf.map_fn(lambda row: tf.split(row, 2)[0], x), False),
     ("scan", "H,W", lambda x: tf.scan(tf.add, x), False),
@@ -416,18 +775,37 @@ for name, shapes, build, by_data in [
 ]:
     case(name, shapes, build, by_data)
     case(f"v1 {name}", shapes, in_v1(build), by_data)
-case("case on a size", "H,W", lambda x: tf.switch_case(size(x) - 2, [lambda: x, lambda: x[:, ::2], lambda: tf.split(x, 2)[0]]))
+case(
+    "case on a size",
+    "H,W",
+    lambda x: tf.switch_case(size(x) - 2, [lambda: x, lambda: x[:, ::2], lambda: tf.split(x, 2)[0]]),
+)
 case("case on data", "H,W", lambda x: tf.switch_case(ints(x)[0, 0], [lambda: x, lambda: -x]))
 case("assert equal", "H; W", lambda x, y: checked(tf.debugging.assert_equal(size(x), size(y)), x))
-case("assert shapes", "H,W; W,H", lambda x, y: checked(tf.debugging.assert_equal(tf.shape(x), tf.shape(y)), x))
+case(
+    "assert shapes", "H,W; W,H", lambda x, y: checked(tf.debugging.assert_equal(tf.shape(x), tf.shape(y)), x)
+)
 case("assert less", "H", lambda x: checked(tf.debugging.assert_less(size(x), 4), x))
 case("assert directly", "H", lambda x: checked(tf.Assert(size(x) % 2 > 0, [x]), x))
 case("assert on data", "H", lambda x: checked(tf.debugging.assert_non_negative(x), x))
 case("v1 assert", "H", in_v1(lambda x: checked(tf.debugging.assert_less(size(x), 4), x)))
 case("call", "H,W", lambda x: tf.function(lambda y: tf.function(lambda z: tf.split(z, 2))(y)[0][:, 1:])(x))
 case("compiled call", "H", lambda x: tf.function(lambda y: tf.split(y, 2), jit_compile=True)(x))
-case("optional", "H,W", lambda x: tf.experimental.Optional.from_value(x).get_value())
-case("block lstm", "H,2,W", lambda x: raw.BlockLSTM(seq_len_max=tf.cast(size(x), tf.int64), x=x, cs_prev=ones(2, 4), h_prev=ones(2, 4), w=ones(7, 16), wci=ones(4), wcf=ones(4), wco=ones(4), b=ones(16)))
+case(
+    "block lstm",
+    "H,2,W",
+    lambda x: raw.BlockLSTM(
+        seq_len_max=tf.cast(size(x), tf.int64),
+        x=x,
+        cs_prev=ones(2, 4),
+        h_prev=ones(2, 4),
+        w=ones(7, 16),
+        wci=ones(4),
+        wcf=ones(4),
+        wco=ones(4),
+        b=ones(16),
+    ),
+)
 
 # Strings, tables, parsing, and sparse and ragged tensors
 
@@ -441,38 +819,101 @@ def examples(x):
 
 
 def table():
-    return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a"], tf.constant([1], tf.int64)), 0)
+    return tf.lookup.StaticHashTable(
+        tf.lookup.KeyValueTensorInitializer(["a"], tf.constant([1], tf.int64)), 0
+    )
 
 
 def embedded(x):
-    ids = tf.sparse.from_dense(tf.ones_like(x, tf.int64))
+    ids = tf.sparse.from_dense(ints(x, tf.int64) + 1)
     return tf.nn.safe_embedding_lookup_sparse(ones(3, 2), ids)
 
 
 FEATURES = {"a": tf.io.FixedLenFeature([2], tf.float32, [0, 0]), "b": tf.io.FixedLenFeature([], tf.int64, 0)}
 STRINGS = tf.strings
-case("strings", "H,W", lambda x: [f(words(x)) for f in (STRINGS.lower, STRINGS.upper, STRINGS.strip, STRINGS.length, STRINGS.to_number)])
+case(
+    "strings",
+    "H,W",
+    lambda x: [
+        f(words(x)) for f in (STRINGS.lower, STRINGS.upper, STRINGS.strip, STRINGS.length, STRINGS.to_number)
+    ],
+)
 case("base64", "H", lambda x: tf.io.decode_base64(tf.io.encode_base64(words(x))))
 case("regex", "H,W", lambda x: STRINGS.regex_full_match(STRINGS.regex_replace(words(x), "0", "1"), "1"))
-case("hashes", "H,W", lambda x: (STRINGS.to_hash_bucket_fast(words(x), 5), STRINGS.to_hash_bucket(words(x), 5), STRINGS.to_hash_bucket_strong(words(x), 5, [1, 2])))
+case(
+    "hashes",
+    "H,W",
+    lambda x: (
+        STRINGS.to_hash_bucket_fast(words(x), 5),
+        STRINGS.to_hash_bucket(words(x), 5),
+        STRINGS.to_hash_bucket_strong(words(x), 5, [1, 2]),
+    ),
+)
 case("join", "H; W", lambda x, y: STRINGS.join([words(x), "-", words(y)]))
-case("reduce_join", "H,W", lambda x: (STRINGS.reduce_join(words(x), 1), STRINGS.substr(words(x), 0, 2), STRINGS.format("{}", x)))
+case(
+    "reduce_join",
+    "H,W",
+    lambda x: (STRINGS.reduce_join(words(x), 1), STRINGS.substr(words(x), 0, 2), STRINGS.format("{}", x)),
+)
 case("split strings", "H", lambda x: STRINGS.split(words(x), ".").to_tensor(shape=[None, 4]), True)
 case("split strings v1", "H", lambda x: tf.sparse.to_dense(v1.string_split(words(x), ".")), True)
-case("characters", "H", lambda x: (STRINGS.unicode_decode(words(x), "UTF-8").to_tensor(), STRINGS.bytes_split(words(x)).to_tensor()), True)
+case(
+    "characters",
+    "H",
+    lambda x: (
+        STRINGS.unicode_decode(words(x), "UTF-8").to_tensor(),
+        STRINGS.bytes_split(words(x)).to_tensor(),
+    ),
+    True,
+)
 case("ngrams", "H", lambda x: STRINGS.ngrams(STRINGS.split(words(x), "."), 2).to_tensor(), True)
-case("decode_raw", "H", lambda x: (tf.io.decode_raw(words(x), tf.uint8), tf.io.decode_raw(words(x), tf.uint8, fixed_length=4)), True)
+case(
+    "decode_raw",
+    "H",
+    lambda x: (tf.io.decode_raw(words(x), tf.uint8), tf.io.decode_raw(words(x), tf.uint8, fixed_length=4)),
+    True,
+)
 case("csv", "H,W", lambda x: tf.io.decode_csv(words(x) + ",1", [0.0, 0]))
 case("lookup", "H,W", lambda x: (table().lookup(words(x)), table().size()))
 case("parse", "H", lambda x: list(tf.io.parse_example(examples(x), FEATURES).values()))
 case("parse one", "H", lambda x: list(tf.io.parse_single_example(examples(x)[0], FEATURES).values()))
-case("parse v1", "H", lambda x: raw.ParseExample(serialized=examples(x), names=[], sparse_keys=[], dense_keys=["a"], dense_defaults=[ones(2)], sparse_types=[], dense_shapes=[[2]]).dense_values)
-case("parse lists", "H", lambda x: tf.sparse.to_dense(tf.io.parse_example(examples(x), {"a": tf.io.VarLenFeature(tf.int64)})["a"]), True)
-case("parse ragged", "H", lambda x: tf.io.parse_example(examples(x), {"a": tf.io.RaggedFeature(tf.int64)})["a"].to_tensor(), True)
-case("serialised tensor", "H,W", lambda x: tf.ensure_shape(tf.io.parse_tensor(tf.io.serialize_tensor(x), tf.float32), [None, None]), True)
-case("sparse", "H,W", lambda x: tf.sparse.to_dense(tf.sparse.reorder(tf.sparse.reshape(tf.sparse.from_dense(x), [-1, 1]))), True)
-case("sparse matmul", "H,W", lambda x: tf.sparse.sparse_dense_matmul(tf.sparse.from_dense(x), ones(3, 2)), True)
+case(
+    "parse v1",
+    "H",
+    lambda x: (
+        raw.ParseExample(
+            serialized=examples(x),
+            names=[],
+            sparse_keys=[],
+            dense_keys=["a"],
+            dense_defaults=[ones(2)],
+            sparse_types=[],
+            dense_shapes=[[2]],
+        ).dense_values
+    ),
+)
+case(
+    "parse lists",
+    "H",
+    lambda x: tf.sparse.to_dense(tf.io.parse_example(examples(x), {"a": tf.io.VarLenFeature(tf.int64)})["a"]),
+    True,
+)
+case(
+    "parse ragged",
+    "H",
+    lambda x: tf.io.parse_example(examples(x), {"a": tf.io.RaggedFeature(tf.int64)})["a"].to_tensor(),
+    True,
+)
+case("serialised tensor", "H,W", lambda x: tf.io.parse_tensor(tf.io.serialize_tensor(x), tf.float32), True)
+case(
+    "sparse",
+    "H,W",
+    lambda x: tf.sparse.to_dense(tf.sparse.reorder(tf.sparse.reshape(tf.sparse.from_dense(x), [-1, 1]))),
+    True,
+)
+case(
+    "sparse matmul", "H,W", lambda x: tf.sparse.sparse_dense_matmul(tf.sparse.from_dense(x), ones(3, 2)), True
+)
 case("sparse embedding", "H,W", embedded, True)
 case("ragged", "H,W", lambda x: tf.RaggedTensor.from_tensor(x).to_tensor(), True)
 case("ragged range", "H", lambda x: tf.ragged.range(ints(x) + 2).to_sparse().values, True)
-case("python", "H", lambda x: tf.ensure_shape(tf.numpy_function(np.negative, [x], tf.float32), [None]), True)

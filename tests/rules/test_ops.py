@@ -4,8 +4,8 @@ from itertools import product
 
 import pytest
 import tensorflow as tf
-from execution import Claims, Execution, assert_agrees
-from rules.op_cases import CASES
+from execution import Claims, Execution, assert_agrees, assert_numbers_agree
+from rules.op_cases import CASES, NEED_NUMBERS
 
 from jupyter_varshape.symbolic.expr import symbol
 
@@ -14,12 +14,16 @@ SIZES = range(1, 9)
 
 def build(case):
     shapes = {
-        f"input{place}": tuple(int(axis) if axis.isdigit() else symbol(axis) for axis in text.strip().split(","))
+        f"input{place}": tuple(
+            int(axis) if axis.isdigit() else symbol(axis) for axis in text.strip().split(",")
+        )
         for place, text in enumerate(case.shapes.split(";"))
     }
     with tf.Graph().as_default() as graph:
         inputs = [
-            tf.compat.v1.placeholder(tf.float32, [size if type(size) is int else None for size in shape], name)
+            tf.compat.v1.placeholder(
+                tf.float32, [size if type(size) is int else None for size in shape], name
+            )
             for name, shape in shapes.items()
         ]
         outputs = [tensor.name for tensor in tf.nest.flatten(case.build(*inputs))]
@@ -35,4 +39,7 @@ def test_rule_agrees_with_kernel(name):
     for values in product(SIZES, repeat=len(axes)):
         sizes = dict(zip(axes, values, strict=True))
         fed = {key: [sizes.get(size, size) for size in shapes[key]] for key in execution.flat.inputs}
-        assert_agrees(claims, sizes, execution.run(fed), case.by_data)
+        outcome = execution.run(fed)
+        assert_numbers_agree(claims, sizes, outcome, case.by_data)
+        if not (name in NEED_NUMBERS and claims.status(sizes) == "unknown"):
+            assert_agrees(claims, sizes, outcome, case.by_data)

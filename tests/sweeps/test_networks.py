@@ -1,0 +1,66 @@
+"""Random branching networks: the verdict and every tensor's shape, against real execution.
+
+The long run: pytest tests/sweeps/test_networks.py -m slow
+"""
+
+import numpy as np
+import pytest
+from execution import Execution, assert_same_tensors
+from hypothesis import HealthCheck, event, given, settings
+from hypothesis import strategies as st
+from networks import CHANNELS, networks
+
+import jupyter_varshape as vs
+
+SMALL = st.tuples(st.integers(1, 3), st.integers(1, 12), st.integers(1, 12))
+LARGER = st.tuples(st.integers(1, 2), st.integers(1, 40), st.integers(1, 40))
+SIZES = st.lists(SMALL | LARGER, min_size=6, max_size=6)
+
+
+def assert_size_agrees(model, execution, n, h, w):
+    sizes = {"N": n, "H": h, "W": w}
+    verdict, outcome = model.check(**sizes), execution.run({"x": (n, h, w, CHANNELS)})
+    event(verdict.status)
+    assert model.status_map(N=n, H=np.array([h]), W=w).item() == verdict.status
+    assert (h in model.sizes("H", N=n, W=w)) == (verdict.status == "ok")
+    if isinstance(outcome, Exception):
+        assert verdict.status == "fails" or verdict.status == "suspect", f"{verdict}, but: {outcome.message}"
+        return
+    assert verdict.status in ("ok", "suspect"), f"{verdict}, but it runs"
+    real = {key: outcome[ref].shape for key, ref in model.analysis.graph.outputs.items()}
+    assert model.output_shapes(**sizes) == real
+    if verdict.status == "ok":
+        assert all(np.size(array) for array in outcome.values() if array.dtype == np.float32)
+        axes = {axis: sizes[str(axis)] for axis in model.analysis.declared.axes}
+        assert_same_tensors(model.analysis.walk, axes, outcome)
+
+
+def assert_network_agrees(network, sizes):
+    graph = network.graph()
+    outputs = [f"{op.name}:0" for op in graph.get_operations() if op.name.endswith("_out")]
+    model = vs.load(graph.as_graph_def(), "x: (N, H?, W?, 3)", outputs=outputs, model_layout="NHWC")
+    execution = Execution(graph, outputs)
+    for n, h, w in sizes:
+        assert_size_agrees(model, execution, n, h, w)
+    # Random sizes mostly fail, so the sizes that are offered get a test of their own.
+    for _, h, w in sizes[:2]:
+        try:
+            nearest = model.nearest(H=h, W=w)
+        except vs.ShapeError:
+            assert not any(model.accepts(H=h, W=w) for _, h, w in sizes)
+            return
+        if nearest["H"] * nearest["W"] < 20_000:
+            assert model.accepts(**nearest)
+            assert_size_agrees(model, execution, 1, nearest["H"], nearest["W"])
+
+
+@pytest.mark.parametrize("count", [40, pytest.param(2_000, marks=pytest.mark.slow)])
+def test_random_networks(count):
+    seeded = settings(
+        max_examples=count,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    seeded(given(networks(), SIZES)(assert_network_agrees))()
