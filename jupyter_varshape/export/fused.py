@@ -8,7 +8,7 @@ import tensorflow as tf
 from jupyter_varshape.errors import ModelError
 from jupyter_varshape.export.serving import Serving, spec_of
 from jupyter_varshape.feed import axis_ops
-from jupyter_varshape.feed.graph_decode import decode_in_graph
+from jupyter_varshape.feed.graph_decode import decode_in_graph, require
 from jupyter_varshape.feed.preprocess import preprocess
 from jupyter_varshape.spec.steps import Decode
 
@@ -33,10 +33,7 @@ class FusedImages:
 
     def __call__(self, inputs: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         count = tf.shape(inputs[self._image])[0]
-        with tf.control_dependencies(
-            [tf.debugging.Assert(count > 0, ["The batch is empty. Give an image."])]
-        ):
-            count = tf.identity(count)
+        count = require(count, count > 0, "The batch is empty. Give an image.")
         one = tf.function(self._one, autograph=False).get_concrete_function(
             self.specs, tf.TensorSpec([], tf.int32)
         )
@@ -77,6 +74,8 @@ class FusedImages:
             if isinstance(images, tf.RaggedTensor):
                 heights = images.row_lengths()
                 widths = tf.gather(images.values.row_lengths(), images.row_starts())
+                is_regular = tf.reduce_all(images.values.row_lengths() == tf.repeat(widths, heights))
+                widths = require(widths, is_regular, "The rows of an image must all have one width.")
                 sizes, images = tf.cast(tf.stack([heights, widths], 1), tf.int32), images.to_tensor()
             else:
                 sizes = tf.broadcast_to(tf.shape(images)[1:3], [tf.shape(images)[0], 2])
@@ -95,6 +94,10 @@ class FusedImages:
             image = decode_in_graph(image, contract.color, self._serving.handling.max_pixels)
         else:
             size = inputs[self._image + SIZE_SUFFIX][row]
+            fits = tf.reduce_all((size > 0) & (size <= tf.shape(image)[:2]))
+            image = require(
+                image, fits, f"{self._image + SIZE_SUFFIX} must hold each image's true height and width."
+            )
             image = tf.slice(image, [0, 0, 0], [size[0], size[1], -1])
             image.set_shape([None, None, self._port.channels])
         sample = {

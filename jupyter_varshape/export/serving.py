@@ -34,7 +34,7 @@ class Serving:
 
 
 def spec_of(port: Port, open_batch: bool = False) -> tf.TensorSpec:
-    lengths = None if port.shape is None else [each if isinstance(each, int) else None for each in port.shape]
+    lengths = port.lengths
     if lengths and open_batch and port.batch_axis is not None:
         lengths[port.batch_axis] = None
     return tf.TensorSpec(lengths, port.dtype)

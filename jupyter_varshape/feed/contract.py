@@ -36,6 +36,13 @@ class Port(ports.Port):
         return "".join(map(str, self.roles)) if is_image and self.dtype != "string" else None
 
     @property
+    def lengths(self) -> list[int | None] | None:
+        """The shape as TensorFlow writes it."""
+        return (
+            None if self.shape is None else [each if isinstance(each, int) else None for each in self.shape]
+        )
+
+    @property
     def sample_rank(self) -> int | None:
         return None if self.shape is None else len(self.shape) - (self.batch_axis is not None)
 

@@ -11,27 +11,30 @@ from jupyter_varshape.feed.feeder import Feeder, Network
 from jupyter_varshape.feed.fitting import crop_back
 from jupyter_varshape.feed.graph_formulas import evaluate
 from jupyter_varshape.feed.handling import Handling
+from jupyter_varshape.symbolic.printing import show_shape
 
 
 def call_in_graph(
     feeder: Feeder, network: Network, inputs: Mapping[str, Any], handling: Handling
 ) -> dict[str, tf.Tensor]:
-    kept = []
+    given, kept = inputs, []
     if handling.on_mismatch != "error":
         fitter = feeder.fitter(handling.on_mismatch)
         shapes = {name: shape_of(tensor) for name, tensor in inputs.items() if tensor.shape.rank is not None}
         fed = fitter.fed_shapes(shapes)
         inputs, kept = fitter.fit(inputs, fed, handling), fitter.kept(shapes, fed)
-    return crop_back(network(guarded(feeder.contract, inputs) if handling.check else inputs), kept)
+    return crop_back(network(_guarded(feeder.contract, inputs, given) if handling.check else inputs), kept)
 
 
-def guarded(contract: Contract, inputs: Mapping[str, Any]) -> dict[str, tf.Tensor]:
-    """The inputs, available only once their sizes have been found acceptable."""
+def _guarded(contract: Contract, inputs: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, tf.Tensor]:
+    """The inputs, available only once their sizes have been found acceptable. A refusal quotes `given`."""
     ranked = {name: port.shape for name, port in contract.inputs.items() if port.shape is not None}
-    # A loaded signature does not check the sizes that it fixes, and tf.shape would take them on trust.
-    vectors = {name: tf.raw_ops.Shape(input=_shapeless(inputs[name]), out_type=tf.int64) for name in ranked}
+    vectors = {name: _shape_vector(inputs[name]) for name in ranked}
+    # A loaded signature lets any rank through, and that must not end in TensorFlow's own error.
     shapes = {
-        name: tf.unstack(tf.pad(vectors[name], [[0, len(shape)]])[: len(shape)], len(shape))
+        name: tf.unstack(
+            tf.concat([vectors[name], tf.zeros(len(shape), tf.int64)], 0)[: len(shape)], len(shape)
+        )
         for name, shape in ranked.items()
     }
     values = contract.values(shapes)
@@ -39,24 +42,34 @@ def guarded(contract: Contract, inputs: Mapping[str, Any]) -> dict[str, tf.Tenso
     for name, shape in ranked.items():
         formulas = zip(shapes[name], evaluate(shape, values), strict=True)
         fits = [tf.equal(tf.size(vectors[name]), len(shape)), *(tf.equal(*pair) for pair in formulas)]
-        checks.append((tf.reduce_all(fits), f"does not fit {name}: ({', '.join(map(str, shape))})."))
+        checks.append((tf.reduce_all(fits), f"does not fit {name}: {show_shape(shape)}."))
+        if lengths := [length for length, size in zip(shapes[name], shape, strict=True) if size != 0]:
+            checks.append((tf.reduce_all([length > 0 for length in lengths]), "is empty."))
     demands = contract.analysis.demands
-    truths, complaints = [truth for truth, _ in demands], [said for _, said in demands]
-    checks += zip(evaluate(truths, values), complaints, strict=True)
-    if not checks or not ranked:
-        return dict(inputs)
+    checks += zip(
+        evaluate([truth for truth, _ in demands], values), [said for _, said in demands], strict=True
+    )
 
-    holds = tf.stack([truth for truth, _ in checks])
-    complaint = tf.gather([said for _, said in checks], tf.argmin(tf.cast(holds, tf.int32)))
-    given = [tf.strings.join([f"{name} (", _listed(vector), ")"]) for name, vector in vectors.items()]
-    message = tf.strings.join([tf.strings.join(given, ", "), complaint, contract.analysis.summary], " ")
-    with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.reduce_all(holds), data=[message])]):
-        return {name: tf.identity(tensor) for name, tensor in inputs.items()}
+    quoted = tf.strings.join([_quoted(name, given[name]) for name in ranked] or [""], ", ")
+    passed = []
+    for holds, complaint in checks:
+        # In turn, so that the first breach is the one that is told.
+        with tf.control_dependencies(passed):
+            passed = [
+                tf.raw_ops.Assert(condition=holds, data=[quoted, f"{complaint} {contract.analysis.summary}"])
+            ]
+    with tf.control_dependencies(passed):
+        # Where a signature fixes every size, TensorFlow folds the checks away, but not this one.
+        return {name: tf.ensure_shape(each, contract.inputs[name].lengths) for name, each in inputs.items()}
 
 
-def _shapeless(tensor: tf.Tensor) -> tf.Tensor:
-    return tf.raw_ops.PlaceholderWithDefault(input=tensor, shape=None)
+def _shape_vector(tensor: tf.Tensor) -> tf.Tensor:
+    """tf.shape would take the sizes that it knows on trust."""
+    return tf.raw_ops.Shape(
+        input=tf.raw_ops.PlaceholderWithDefault(input=tensor, shape=None), out_type=tf.int64
+    )
 
 
-def _listed(vector: tf.Tensor) -> tf.Tensor:
-    return tf.strings.reduce_join(tf.as_string(vector), separator=", ")
+def _quoted(name: str, tensor: tf.Tensor) -> tf.Tensor:
+    listed = tf.strings.reduce_join(tf.as_string(_shape_vector(tensor)), separator=", ")
+    return tf.strings.join([f"{name} (", listed, ")"])

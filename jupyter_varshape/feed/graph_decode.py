@@ -31,7 +31,7 @@ def decode_in_graph(encoded: tf.Tensor, color: str = "rgb", max_pixels: int = MA
         (holds(encoded, 8, b"WEBP"), _read_webp),
     ]
     matches = tf.stack([is_format for is_format, _ in readers])
-    encoded = _require(
+    encoded = require(
         encoded,
         tf.reduce_any(matches),
         f"The image is not a JPEG, PNG, BMP, GIF or WebP file (TIFF and HEIC cannot be read). {_CONVERT}",
@@ -55,7 +55,7 @@ def _read_jpeg(data: tf.Tensor, max_pixels: int) -> _PixelsAndExif:
         lambda: tf.not_equal(_jpeg_segment(data, b"\xff\xee", b"Adobe"), b""),
         lambda: tf.constant(True),
     )
-    data = _require(data, inks_are_known, "The image is a CMYK JPEG without an Adobe marker. Save it as RGB.")
+    data = require(data, inks_are_known, "The image is a CMYK JPEG without an Adobe marker. Save it as RGB.")
     pixels = tf.io.decode_jpeg(data, channels=3, dct_method="INTEGER_ACCURATE")
     return pixels, _jpeg_segment(data, b"\xff\xe1", EXIF_PREFIX)
 
@@ -90,7 +90,7 @@ def _read_bmp(data: tf.Tensor, max_pixels: int) -> _PixelsAndExif:
     compression = little_endian(data, 30, 4)
     is_plain = tf.equal(compression, 0) & tf.reduce_any(tf.equal(depth, [8, 24, 32]))
     is_masked_bgr = tf.equal(compression, 3) & tf.equal(depth, 32) & holds(data, 54, _BGR_MASKS)
-    data = _require(
+    data = require(
         data,
         (header_size >= 40) & (is_plain | is_masked_bgr),
         f"TensorFlow decodes only uncompressed Windows BMP files of 8, 24 or 32 bits a pixel. {_CONVERT}",
@@ -128,7 +128,7 @@ def _read_gif(data: tf.Tensor, max_pixels: int) -> _PixelsAndExif:
     # Left with the first frame alone, TensorFlow neither blackens transparent pixels nor unpacks the rest.
     still = tf.strings.join([part(data, 0, header_size), part(data, frame, frame_end - frame), b";"])
     still = _within_limit(still, little_endian(data, 8, 2), little_endian(data, 6, 2), max_pixels)
-    still = _require(
+    still = require(
         still,
         holds(data, frame, b",\0\0\0\0") & tf.equal(part(data, frame + 5, 4), part(data, 6, 4)),
         f"The first frame of the GIF is damaged or does not fill the picture. {_CONVERT}",
@@ -158,10 +158,10 @@ def _within_limit(data: tf.Tensor, height: tf.Tensor, width: tf.Tensor, max_pixe
     size = tf.strings.reduce_join(tf.as_string([height, width]), separator=" x ")
     mend = f", past the limit of {max_pixels:,} pixels. Scale it down."
     pixels = tf.cast(height, tf.float64) * tf.cast(width, tf.float64)
-    return _require(data, pixels <= max_pixels, tf.strings.join(["The image is ", size, mend]))
+    return require(data, pixels <= max_pixels, tf.strings.join(["The image is ", size, mend]))
 
 
-def _require(data: tf.Tensor, condition: tf.Tensor, message: tf.Tensor | str) -> tf.Tensor:
+def require(data: tf.Tensor, condition: tf.Tensor, message: tf.Tensor | str) -> tf.Tensor:
     """The data, available only once the condition has been found to hold."""
     with tf.control_dependencies([tf.debugging.Assert(condition, [message])]):
         return tf.identity(data)

@@ -1,5 +1,7 @@
 """The accepted size to pad or resize to, found by TensorFlow ops, so `run` and an export choose alike."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from math import inf
@@ -9,8 +11,8 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from jupyter_varshape.feed.graph_formulas import all_hold
-from jupyter_varshape.symbolic.expr import Expr
+from jupyter_varshape.feed.graph_formulas import all_hold, evaluate
+from jupyter_varshape.symbolic.expr import Dim, Expr, ceil_div, maximum
 from jupyter_varshape.symbolic.region import Region
 from jupyter_varshape.symbolic.sizeset import SizeSet
 
@@ -22,7 +24,7 @@ _GRID_POINTS = 1 << 17
 def choose_size(
     region: Region, axes: Sequence[Expr], given: Mapping[Expr, Any], grow: bool
 ) -> dict[Expr, Any]:
-    """`given`, with `axes` moved to where the region's conditions hold, or unmoved if no such place is found.
+    """`given`, with `axes` moved to where the region's conditions hold, if there is such a place.
 
     With `grow`, no axis shrinks and the least is added. Otherwise the axes are first scaled together into
     their bounds, and then each changes by as small a factor as can be, which keeps the aspect ratio best.
@@ -31,6 +33,10 @@ def choose_size(
     sets = {axis: region.alone(axis) for axis in axes}
     if not axes or not all(sets.values()):
         return sizes
+    is_plain = not any(each.symbols.intersection(axes) for each in region.joint)
+    formulas = [_rounded_up(axis, sets[axis]) for axis in axes] if grow and is_plain else [None]
+    if None not in formulas:
+        return sizes | dict(zip(axes, evaluate(formulas, sizes), strict=True))
     wanted = {axis: tf.cast(tf.maximum(sizes[axis], 1), tf.float64) for axis in axes}
     if not grow:
         wanted = _scaled_into_bounds(wanted, sets)
@@ -57,6 +63,16 @@ def choose_size(
     total = tf.where(all_hold(region.conditions, sizes | points), total, inf)
     winner = tf.argmin(total)
     return sizes | {axis: tf.where(total[winner] < inf, points[axis][winner], sizes[axis]) for axis in axes}
+
+
+def _rounded_up(axis: Expr, sizes: SizeSet) -> Dim | None:
+    """The next size as a formula, if the sizes are evenly spaced. Analysis can follow it in an export."""
+    first = sizes.above(1) or 1
+    steps = set(np.diff(sizes.between(first, first + 3 * len(sizes.pattern))).tolist()) or {1}
+    if len(steps) > 1 or sizes.exact_up_to:
+        return None
+    step = steps.pop()
+    return first + step * maximum(ceil_div(axis - first, step), 0)
 
 
 def _scaled_into_bounds(

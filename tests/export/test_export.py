@@ -45,7 +45,7 @@ def test_a_fixed_model_comes_out_open_and_in_the_declared_layout(zoo, tmp_path):
         ("unet", f"{OPEN}\nwhere H <= 16", (1, 24, 16, 3), "H <= 16"),
         ("classifier", OPEN, (1, 4, 9, 3), "suspect"),
         ("flattening", OPEN, (1, 16, 16, 3), "12"),
-        ("fixed", "", (1, 32, 32, 3), r"does not fit image: \(1, 16, 16, 3\)"),
+        ("fixed", "", (1, 32, 32, 3), r"\[1,32,32,3\].*\[1,16,16,3\]"),
         ("gray", OPEN, (1, 8, 8, 2), "does not fit"),
         ("unet", OPEN, (8, 8, 3), "does not fit"),
         ("unet", OPEN, (1, 0, 8, 3), r"\(1, 0, 8, 3\)"),
@@ -99,7 +99,7 @@ class Scorer(tf.Module):
         self.extras.insert(["a"], [0.5])
         self.scores, self.bonus = tf.Variable([1.0, 2.0, 3.0]), tf.saved_model.Asset(folder / "bonus.txt")
 
-    @tf.function(input_signature=[tf.TensorSpec([None, None], tf.string)], autograph=False)
+    @tf.function(input_signature=[tf.TensorSpec([None, None], tf.string, "words")], autograph=False)
     def __call__(self, words):
         bonus = tf.strings.to_number(tf.io.read_file(self.bonus))
         return {"scores": tf.gather(self.scores, self.ids[words]) + self.extras.lookup(words) + bonus}
@@ -128,15 +128,15 @@ def test_an_export_loads_again_with_its_sizes_and_exports_again(zoo, tmp_path):
     assert_close(exported(again, tmp_path)(image.transpose(2, 0, 1)[None])["mask"][0], truth)
 
 
-@pytest.mark.parametrize("on_mismatch", ["pad", "resize"])
-def test_an_export_that_fits_its_input_loads_again(zoo, tmp_path, on_mismatch):
+@pytest.mark.parametrize(("on_mismatch", "statuses"), [("pad", {"ok"}), ("resize", {"ok", "unknown"})])
+def test_an_export_that_fits_its_input_loads_again(zoo, tmp_path, on_mismatch, statuses):
     run = exported(zoo.load("unet", f"{OPEN}\nwhere H <= 32"), tmp_path, on_mismatch=on_mismatch)
     again = vs.load(tmp_path / "export", OPEN)
     for size in [(13, 22), (3, 8), (32, 9), (33, 9)]:
         try:
             truth = run(picture(*size)[None])["mask"]
         except tf.errors.InvalidArgumentError:
-            assert not again.accepts(H=size[0], W=size[1])
+            assert again.check(H=size[0], W=size[1]).status == "fails"
         else:
-            assert again.accepts(H=size[0], W=size[1])
+            assert again.check(H=size[0], W=size[1]).status in statuses
             assert_close(again(picture(*size)[None])["mask"], truth)

@@ -41,10 +41,11 @@ def test_the_source_is_never_touched(zoo, tmp_path, place):
     assert contents(source) == before
 
 
-def test_a_folder_of_other_things_is_not_wiped(zoo, tmp_path):
+def test_the_working_folder_and_an_impossible_place_are_refused(zoo, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "thesis.tex").write_text("years of work")
-    with pytest.raises(vs.ModelError, match="not a SavedModel"):
-        zoo.load("unet").export(tmp_path, overwrite=True)
+    with pytest.raises(vs.ModelError, match="working directory"):
+        zoo.load("unet").export(".", overwrite=True)
     with pytest.raises(vs.ModelError, match="failed"):
         zoo.load("unet").export(tmp_path / "thesis.tex/1")
     assert contents(tmp_path) == {tmp_path / "thesis.tex": b"years of work"}
