@@ -14,8 +14,10 @@ from jupyter_varshape.analysis.lengths import Lengths
 from jupyter_varshape.analysis.table import Row, as_frame
 from jupyter_varshape.feed.step_rows import step_notes, with_step_rows
 from jupyter_varshape.graph.nodes import Graph
+from jupyter_varshape.graph.source import Source
 from jupyter_varshape.recipe import Recipe
 from jupyter_varshape.rewrite.change import Change
+from jupyter_varshape.rewrite.plan import Plan
 from jupyter_varshape.runtime.resolver import CACHE_SIZE, Resolver
 from jupyter_varshape.runtime.stats import Stats
 from jupyter_varshape.symbolic.region import Direction
@@ -57,8 +59,10 @@ class Model:
     """Sizes are given by axis name. A batch axis that is left out is 1, and another is any size that works."""
 
     def __init__(self, recipe: Recipe, earlier: Model | None = None) -> None:
-        self.source, self._plan = recipe.prepare(earlier and (earlier._recipe, earlier.source, earlier._plan))
-        self._recipe = recipe.anchored(self.source)
+        source, plan = recipe.prepare((earlier._recipe, earlier.source, earlier._plan) if earlier else None)
+        self.source: Source = source
+        self._plan: Plan = plan
+        self._recipe: Recipe = recipe.anchored(source)
         self.name: str = self.source.name
         self.analysis: Analysis = self._plan.analysis
         self._accepted, self._step_notes = self.analysis.accepted, step_notes(self.analysis)
