@@ -52,7 +52,7 @@ class Recipe:
                 for line in spec.inputs
                 if line.rest_at is None
             }
-            source = read(self.source, *self._reading[1:], shapes)
+            source = read(self.source, self.signature, _listed(self.tags), _listed(self.outputs), shapes)
         return source, Plan(source.graph, declare(source.graph, spec, self.model_layout), self.taps)
 
     def anchored(self, source: Source) -> Recipe:

@@ -9,12 +9,14 @@ from math import inf
 from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from jupyter_varshape.analysis.declaration import Declaration
 from jupyter_varshape.errors import InputError, ShapeError
 from jupyter_varshape.graph.source import not_among
 from jupyter_varshape.rules.facts import Requirement
 from jupyter_varshape.symbolic.conditions import equal, negate
-from jupyter_varshape.symbolic.evaluate import substitute
+from jupyter_varshape.symbolic.evaluate import substitute, substitute_all
 from jupyter_varshape.symbolic.expr import Expr
 from jupyter_varshape.symbolic.region import Direction, Region
 from jupyter_varshape.symbolic.sizeset import NO_SIZE, SizeSet
@@ -24,6 +26,7 @@ Sizes: TypeAlias = dict[Expr, int]
 MAX_SIZE = 2**31 - 1
 _TYPICAL = {"N": 1, "C": 3, "D": 32, "H": 224, "W": 224}
 _TYPICAL_OTHERWISE = 128
+_LARGEST_DEFAULT = 4096
 _DIRECTIONS = {"nearest": "near", "up": "at or above", "down": "at or below"}
 
 
@@ -105,14 +108,19 @@ class Accepted:
             or _TYPICAL.get(self.declared.roles[axis] or "", _TYPICAL_OTHERWISE)
             for axis in self.left_out({})
         }
-        if tied := [
-            axis for axis in wish if len(self.for_one.tied_to(axis)) > 1 and axis not in self.declared.freed
-        ]:
-            alike = [axis for axis in tied if self.declared.roles[axis] in ("H", "W")]
-            square = self.for_one.where(*(equal(axis, alike[0]) for axis in alike)).nearest(wish)
-            wish |= square or {}
+        if open_axes := [axis for axis in wish if axis not in self.declared.freed]:
+            wish |= self._round_and_alike(open_axes, wish)
         found = self.for_one.nearest(wish) or self.asked.nearest(wish) or {}
         return {axis: (wish | found | self._single)[axis] for axis in self.axes}
+
+    def _round_and_alike(self, axes: list[Expr], wish: Sizes) -> Sizes:
+        """A model that takes 32 to 39 was made for 32 x 32, not for 39 x 39 or 16 x 64."""
+        if False not in substitute_all(self.for_one.conditions, wish):
+            return {}
+        axes = [axis for axis in axes if wish[axis] == max(wish[each] for each in axes)]
+        sizes = self.for_one.diagonal(axes, _LARGEST_DEFAULT)
+        oddness = np.abs(np.log2(sizes / wish[axes[0]])) - np.log2(np.gcd(sizes, 32)) / 4
+        return dict.fromkeys(axes, int(sizes[oddness.argmin()])) if len(sizes) else {}
 
     @cached_property
     def doubt(self) -> Requirement | None:

@@ -35,7 +35,7 @@ from jupyter_varshape.symbolic.terms import symbols_of
 
 
 def _region(requirements: Sequence[Requirement]) -> Region:
-    return Region(each.condition for each in requirements if each.kind != "unknown")
+    return Region(each.condition for each in requirements if each.kind != "unknown").without_implied()
 
 
 class Analysis:
@@ -148,7 +148,7 @@ class Analysis:
 
     def input_shapes(self, sizes: Sizes) -> dict[str, tuple[int, ...] | None]:
         return {
-            key: port.shape and tuple(substitute(size, sizes) for size in port.shape)
+            key: None if port.shape is None else tuple(substitute(size, sizes) for size in port.shape)
             for key, port in self.inputs.items()
         }
 
@@ -181,7 +181,9 @@ class Analysis:
         if isinstance(formula, Expr):
             return f"axis {axis} is {length}, but {formula} is {size} by the other axes"
         if role == "C":
-            return f"the model takes {size} channels on axis {axis}, not {length}. Convert the data, or declare its order"
+            return (
+                f"axis {axis} must have {size} channels, not {length}. Convert the data, or declare its order"
+            )
         return f"axis {axis} must be {size}, not {length}. To let it vary, declare it as {role or 'X'}?"
 
     def declared_text(self, key: str) -> str:

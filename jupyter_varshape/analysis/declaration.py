@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from jupyter_varshape.analysis import layout as layouts
 from jupyter_varshape.analysis.layout import ROLES, Roles
+from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.errors import SpecError
 from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.graph.source import not_among
@@ -52,6 +53,7 @@ class Declaration:
     bound: dict[Expr, Dim] = field(default_factory=dict)  # names that the model gives a size
     freed: dict[Expr, int] = field(default_factory=dict)  # ? axes that the signature fixes, and at what size
     rules: list[Rule] = field(default_factory=list)
+    scalars: Sequence[str] = ()  # inputs that were taken for scalars, for want of any shape
 
     def model_shapes(self) -> dict[str, Shape | None]:
         return {key: each.shape and each.for_model(each.shape) for key, each in self.inputs.items()}
@@ -85,6 +87,8 @@ def declare(graph: Graph, spec: Spec, model_layout: str | None = None) -> Declar
         for rank in _RANKS_TO_TRY:
             if key not in found and (tried := layouts.layouts_in_graph(graph, {key: rank})):
                 found, ranks[key] = found | tried, rank
+    scalars = _likely_scalars(graph, saved, ranks)
+    ranks |= dict.fromkeys(scalars, 0)
     if model_layout:
         found |= _given_layouts(model_layout, ranks)
 
@@ -105,7 +109,17 @@ def declare(graph: Graph, spec: Spec, model_layout: str | None = None) -> Declar
             is_sequence = None in sizes[1:] or "int" in graph.dtype((graph.inputs[key], 0))
             layout = layouts.usual_layout(ranks[key], is_sequence)
         builder.add(key, written.get(key, [None] * ranks[key]), sizes, layout)
-    return builder.finish(list(saved))
+    return replace(builder.finish(list(saved)), scalars=scalars)
+
+
+def _likely_scalars(graph: Graph, saved: Mapping[str, SavedShape], ranks: Mapping[str, int]) -> list[str]:
+    """Beside inputs that have a shape, one without is mostly a setting, such as a threshold."""
+    keys = [key for key in saved if key not in ranks]
+    if not keys or not ranks:
+        return []
+    shapes = {key: layouts.numbered(key, saved[key] or (None,) * ranks.get(key, 0)) for key in saved}
+    requirements = Walk(graph, shapes).facts.requirements
+    return [] if any(each.condition is False and each.kind == "fails" for each in requirements) else keys
 
 
 def match_lines(lines: Sequence[ShapeLine], keys: Sequence[str], kind: str) -> dict[str, ShapeLine]:
@@ -205,10 +219,10 @@ class _Builder:
             return size
         result.roles[size] = result.roles.get(size) or role
         if saved is not None:
-            earlier = (result.freed if size in result.varying else result.bound).setdefault(size, saved)  # type: ignore[union-attr]
+            earlier = (result.freed if size in result.varying else result.bound).setdefault(size, saved)
             if earlier != saved and axis:
                 raise axis.place.error(
-                    f"{size} was saved as {earlier} on one axis and as {saved} on this. Give them different names."
+                    f"{size} was saved as {earlier} on one axis and as {saved} on this. Name them apart."
                 )
         return size
 

@@ -12,9 +12,10 @@ from jupyter_varshape.analysis.lineage import lineage, parting
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.analysis.wording import joined, musts, size_text
 from jupyter_varshape.graph.layers import kind_of
+from jupyter_varshape.graph.nodes import Ref
 from jupyter_varshape.rules.facts import Requirement
-from jupyter_varshape.rules.tensor import DATA
-from jupyter_varshape.symbolic.expr import Expr, origins
+from jupyter_varshape.rules.tensor import DATA, SIZES
+from jupyter_varshape.symbolic.expr import Dim, Expr, origins
 from jupyter_varshape.symbolic.printing import show, show_shape
 from jupyter_varshape.symbolic.terms import symbols_of
 
@@ -42,7 +43,7 @@ class Verdict:
     def layer(self) -> str | None:
         """The layer to blame. There is none if the size is accepted, or only breaks the spec."""
         node = self.finding.broken[0].node if self.finding.broken else None
-        return node and self._explainer.layers[node.name]
+        return self._explainer.layers[node.name] if node else None
 
     @cached_property
     def nearest(self) -> list[dict[str, int]]:
@@ -142,10 +143,11 @@ class Explainer:
     def _formulas(self, blamed: Requirement, sizes: Sizes) -> Iterator[str]:
         sides = [(ref, axis) for ref, axis in blamed.sides if 0 <= axis < len(self.walk[ref].shape or ())]
         if sides:
-            rows = [(self.layers[ref[0]], (self.walk[ref].shape or ())[axis]) for ref, axis in sides]
+            rows = [(self._label(ref), (self.walk[ref].shape or ())[axis]) for ref, axis in sides]
         else:
             label = self.layers[blamed.node.name] if blamed.node else ""
-            rows = [(label, v) for v in blamed.values if isinstance(v, Expr) and v.op != "symbol"][:1]
+            formulas: list[Dim] = [v for v in blamed.values if isinstance(v, Expr) and v.op != "symbol"]
+            rows = [(label, formula) for formula in formulas[:1]]
         rows = [row for row in rows if origins(row[1]) <= {"axis"}]
         widths = [max((len(str(row[column])) for row in rows), default=0) for column in (0, 1)]
         for label, size in rows:
@@ -155,8 +157,12 @@ class Explainer:
             if not all(isinstance(size, Expr) for _, size in rows):
                 if any(not self.walk[ref].depends & DATA for ref, _ in sides):
                     yield "One of them is a stored table, such as of positions, that was made for one size."
-            elif sentence := parting(*(lineage(self.walk, self.layers, *side) for side in sides), sizes):  # type: ignore[call-arg]
-                yield sentence
+            else:
+                left, right = (lineage(self.walk, self.layers, *side) for side in sides)
+                yield from filter(None, [parting(left, right, sizes)])
+
+    def _label(self, ref: Ref) -> str:
+        return self.layers[ref[0]] if self.walk[ref].depends & (DATA | SIZES) else "stored"
 
     def _fold_line(self, blamed: Requirement) -> str:
         rows, _, key = blamed.values
@@ -179,7 +185,5 @@ class Explainer:
         if moved <= self.declared.varying.difference(self.accepted.batch):
             if all(neighbours[-1][axis] >= size for axis, size in given.items()):
                 yield f'on_mismatch="pad" runs it at {texts[-1]} and crops the result.'
-                if len(neighbours) > 1 and {"H", "W"} <= set(self.declared.roles.values()):
-                    yield '"resize" scales it.'
             elif {"H", "W"} <= set(self.declared.roles.values()):
                 yield 'on_mismatch="resize" scales it to an accepted size.'

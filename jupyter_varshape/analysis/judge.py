@@ -16,10 +16,8 @@ from jupyter_varshape.analysis.ports import Port
 from jupyter_varshape.analysis.unruled import ask_tensorflow
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.rules.facts import Facts, Requirement
-from jupyter_varshape.rules.tensor import Shape
 from jupyter_varshape.symbolic.conditions import Truth, negate
 from jupyter_varshape.symbolic.evaluate import Program, substitute, substitute_all
-from jupyter_varshape.symbolic.expr import Dim, origins
 
 Status: TypeAlias = Literal["ok", "fails", "suspect", "unknown"]
 _STATUSES: tuple[Status, ...] = ("fails", "suspect", "unknown")  # the gravest first
@@ -64,6 +62,8 @@ class Judge:
         is_typical = all(results[len(self.requirements) : tests])
         if is_typical and broken[0].kind == "fails":
             return Finding("fails", sizes, broken)
+        if is_typical and broken[0].cause == "rounding":  # numbers would take one of the two ways for granted
+            return Finding("unknown", sizes, broken, None, [None] * len(results[tests:]))
         return self._with_a_walk(sizes, broken, self._with_numbers(point))
 
     def _contradiction(self, sizes: Sizes) -> Requirement | None:
@@ -105,7 +105,7 @@ class Judge:
         if finding.numeric is None:
             lengths = iter(finding.lengths)
             return {
-                key: port.shape and tuple([next(lengths) for _ in port.shape])
+                key: None if port.shape is None else tuple([next(lengths) for _ in port.shape])
                 for key, port in self.outputs.items()
             }
         shapes = {key: lengths_of(finding.numeric[ref].shape) for key, ref in self.walk.graph.outputs.items()}

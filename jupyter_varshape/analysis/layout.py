@@ -46,13 +46,15 @@ def layouts_in_graph(graph: Graph, ranks: Mapping[str, int]) -> dict[str, str]:
         return RULES[op.node.op](op)
 
     if shapes:
-        others = {key: _numbered(key, graph.nodes[name].attr("shape")) for key, name in graph.inputs.items()}
+        others = {key: numbered(key, graph.nodes[name].attr("shape")) for key, name in graph.inputs.items()}
         Walk(graph, others | shapes, rules=dict.fromkeys([*MAP_OPS, "TensorListFromTensor"], look))
     return found
 
 
-def _numbered(key: str, saved: SavedShape) -> Shape | None:
-    return saved and tuple(size or symbol(f"{key} {axis}") for axis, size in enumerate(saved))
+def numbered(key: str, saved: SavedShape) -> Shape | None:
+    if saved is None:
+        return None
+    return tuple(size or symbol(f"{key} {axis}") for axis, size in enumerate(saved))
 
 
 def _layout_from(axes: Sequence[Expr], nhwc: Shape) -> str | None:

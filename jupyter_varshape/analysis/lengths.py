@@ -11,7 +11,7 @@ Lengths: TypeAlias = tuple[int | None, ...] | None
 
 
 def lengths_of(shape: Shape | None) -> Lengths:
-    return shape and tuple(size if isinstance(size, int) else None for size in shape)
+    return None if shape is None else tuple(size if isinstance(size, int) else None for size in shape)
 
 
 def computable(size: Dim) -> Dim | None:

@@ -43,7 +43,7 @@ def _phrase(names: str, text: str, count: int) -> str:
 
 def doubt_text(explainer: Explainer) -> str | None:
     doubt = explainer.accepted.doubt
-    return doubt and f"{explainer.reason(doubt, {})}{explainer.place(doubt)}"
+    return f"{explainer.reason(doubt, {})}{explainer.place(doubt)}" if doubt else None
 
 
 def notes(explainer: Explainer) -> Iterator[str]:
@@ -52,6 +52,10 @@ def notes(explainer: Explainer) -> Iterator[str]:
         if each.is_transposed:
             order = show_shape(each.for_model(each.roles))
             yield f"{key} is transposed for the model. The table is in the model's own order, {order}."
+        if key in declared.scalars:
+            yield f"{key} was saved without a shape, and is taken for a scalar. If it is none, declare it."
+        if each.shape is None:
+            yield f"{key} was saved without a shape. To get answers, declare one, as in `{key}: (N, T?)`."
     large, larger = (dict.fromkeys(declared.axes, size) for size in (2048, 4096))
     for node, before, after in walk.facts.resizes:
         if at(before, large) != at(before, larger) and at(after, large) == at(after, larger):

@@ -1,4 +1,4 @@
-"""The accidents that only show in the graph as a whole: a batch that folds, a pool that stops being global."""
+"""Accidents that only the whole graph shows: a batch that folds, a pool that stops being global."""
 
 from __future__ import annotations
 

@@ -191,7 +191,7 @@ class Table:
         else:
             axes, program, distinct, places, indexed = self._compiled
             sizes = iter(program.at(*(finding.sizes.get(axis, 1) for axis in axes)))
-            found: list[Lengths] = [shape and tuple([next(sizes) for _ in shape]) for shape in distinct]
+            found: list[Lengths] = [None if s is None else tuple([next(sizes) for _ in s]) for s in distinct]
             elements = list(map(_elements, found))
             shapes, counts = [found[place] for place in places], [elements[place] for place in places]
             costs = [(row, (count := elements[place]) and scale * count) for row, scale, place in indexed]

@@ -1,19 +1,22 @@
 """Ops without a rule, at given sizes: TensorFlow's own shape function lets the walk go on."""
 
+from __future__ import annotations
+
 import numpy as np
 
+from jupyter_varshape.analysis.lengths import lengths_of
 from jupyter_varshape.analysis.walk import no_rule
 from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.graph.protos import NodeDef
 from jupyter_varshape.rules.op import FailedError, Op
 from jupyter_varshape.rules.registry import Result
-from jupyter_varshape.analysis.lengths import lengths_of
 from jupyter_varshape.rules.tensor import Tensor
+from jupyter_varshape.symbolic.expr import Dim
 from jupyter_varshape.symbolic.terms import symbols_of
 
 
 def ask_tensorflow(graph: Graph, op: Op) -> Result:
-    """The verdict stays unknown unless the sizes are rejected, as a kernel checks more than its shape function."""
+    """Unless the sizes are rejected the verdict stays unknown: a kernel checks more than this does."""
     try:
         return no_rule(op)
     except FailedError:
@@ -31,10 +34,11 @@ def ask_tensorflow(graph: Graph, op: Op) -> Result:
         op.fail("TensorFlow rejects its input ({0})", str(rejection))
     if shapes is None:
         raise FailedError
-    return [
-        op.result(shape and tuple(op.facts.new_symbol("?", "unknown", 0) if s is None else s for s in shape))
-        for shape in shapes
-    ]
+
+    def size(length: int | None) -> Dim:
+        return op.facts.new_symbol("?", "unknown", 0) if length is None else length
+
+    return [op.result(None if shape is None else tuple(map(size, shape))) for shape in shapes]
 
 
 def _known(tensor: Tensor) -> np.ndarray | None:

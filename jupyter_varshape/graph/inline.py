@@ -18,8 +18,8 @@ _BODIES = {
     **dict.fromkeys(["Case", "StatelessCase"], ("branches",)),
 }
 _ONLY_READ = frozenset(
-    "ReadVariableOp ResourceGather ResourceGatherNd VarHandleOp VariableV2 Variable VariableShape HashTableV2 "
-    "MutableHashTableV2 LookupTableFindV2 LookupTableSizeV2 RandomUniform RandomUniformInt "
+    "ReadVariableOp ResourceGather ResourceGatherNd VarHandleOp VariableV2 Variable VariableShape "
+    "HashTableV2 MutableHashTableV2 LookupTableFindV2 LookupTableSizeV2 RandomUniform RandomUniformInt "
     "RandomStandardNormal TruncatedNormal".split()
 )
 
@@ -147,7 +147,9 @@ class _Flattening:
             )
         if len(arguments) != len(signature.input_arg):
             raise ModelError(f"The graph is damaged: a call does not fit {signature.name}. Save it again.")
-        refs = {arg.name: ref for arg, ref in zip(signature.input_arg, arguments, strict=True)}
+        refs: dict[str, Ref] = {
+            arg.name: ref for arg, ref in zip(signature.input_arg, arguments, strict=True)
+        }
         definitions, taken = self.library.definitions, self.taken
         local: dict[str, Node] = {}
         for proto in function.node_def:

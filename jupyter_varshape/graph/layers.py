@@ -7,9 +7,11 @@ from jupyter_varshape.graph.nodes import Graph, Node
 
 # Scopes that TensorFlow's own functions open inside a layer.
 _INTERNAL = re.compile(
-    r"(batchnorm|moments|Repeat|resize|Gelu|while|cond|Tensordot|einsum|embedding_lookup|convolution|Conv1D"
-    r"|separable_conv2d|depthwise|conv1d_transpose|l2_normalize|(lstm|gru|simple_rnn)_cell|rnn|stft|frame)(_\d+)?"
+    r"(batchnorm|moments|Repeat|resize|Gelu|Tensordot|einsum|embedding_lookup|convolution|Conv1D"
+    r"|separable_conv2d|depthwise|conv1d_transpose|l2_normalize|(lstm|gru|simple_rnn)_cell|rnn|stft|frame"
+    r"|TensorArray\w*|non_max_suppression|boolean_mask|zeros|ones|Assert|assert_\w+|RaggedToTensor)(_\d+)?"
 )
+_CONTROL = re.compile(r"/(while|cond)(_\d+)?(/dropout)?(?=/|$)")  # it stands between a layer and its ops
 _PASSING = frozenset(["Identity", "IdentityN", "NoOp"])
 _PLUMBING = _PASSING | {"Cast", "ExpandDims", "Squeeze", "Reshape", "BiasAdd"}
 
@@ -57,15 +59,14 @@ def _layer_names(scopes: Iterable[str], fed: set[str], nodes: Container[str]) ->
         shared += 1
     # Some versions of Keras 3 append _1 to every scope.
     suffixed = bool(root and used) and all(re.search(r"_\d+$", part) for p in [[root], *used] for part in p)  # type: ignore[arg-type]
-    names = {
+    return {
         scope: "/".join(part.removesuffix("_1") if suffixed else part for part in path[shared:])
         for scope, path in paths.items()
     }
-    return names
 
 
 def _outside_internals(scope: str, root: str | None, nodes: Container[str]) -> tuple[str, ...]:
-    parts = scope.split("/") if scope else []
+    parts = _CONTROL.sub("", scope).split("/") if scope else []
     start = int(parts[:1] == [root])
     for end in range(start + 1, len(parts)):
         if _INTERNAL.fullmatch(parts[end]) or "/".join(parts[: end + 1]) in nodes:
@@ -74,7 +75,7 @@ def _outside_internals(scope: str, root: str | None, nodes: Container[str]) -> t
 
 
 def kind_of(nodes: Sequence[Node], rank: int) -> str:
-    """What a layer is, in Keras's words where Keras has some. `nodes` are those that its data goes through."""
+    """What a layer is, in Keras's words where it has some. `nodes` are those that its data goes through."""
     ops = [node.op for node in nodes]
     if len(ops) > 1:
         if "DepthwiseConv2dNative" in ops and "Conv2D" in ops:

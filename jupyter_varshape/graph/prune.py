@@ -14,7 +14,7 @@ def assemble(
     effects: Iterable[str] = (),
     aliases: Mapping[Ref, Ref] | None = None,
 ) -> Graph:
-    """`aliases` says which tensors are to be read in the place of others. The nodes' order is kept if it can be."""
+    """`aliases` says which tensors to read in the place of others. The order is kept where it can be."""
     aliases = _shortened(aliases or {})
     outputs = {key: aliases.get(ref, ref) for key, ref in outputs.items()}
     effects = list(dict.fromkeys(effects))

@@ -8,19 +8,19 @@ from dataclasses import replace
 from functools import cached_property
 
 from jupyter_varshape.analysis.accepted import Sizes
-from jupyter_varshape.analysis.wording import joined
-from jupyter_varshape.errors import VarshapeError
-from jupyter_varshape.spec.declarations import Place
-from jupyter_varshape.rewrite.reshaping import reshape
 from jupyter_varshape.analysis.analysis import Analysis
 from jupyter_varshape.analysis.declaration import Declaration
 from jupyter_varshape.analysis.summary import notes
+from jupyter_varshape.analysis.wording import joined
+from jupyter_varshape.errors import VarshapeError
 from jupyter_varshape.graph.layers import name_layers
 from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.rewrite.boundary import as_declared
 from jupyter_varshape.rewrite.change import Change
 from jupyter_varshape.rewrite.channels_last import to_channels_last
+from jupyter_varshape.rewrite.reshaping import reshape
 from jupyter_varshape.rewrite.tapping import cut
+from jupyter_varshape.spec.declarations import Place
 from jupyter_varshape.symbolic.terms import symbols_of
 
 _MOST_LINES_OFFERED = 4
@@ -48,7 +48,7 @@ class Plan:
                 return None
             if verdict := adapted.verdict(sizes):
                 lines = joined([f"`adapt {layer}`" for layer in layers])
-                return f"With {lines} in the spec this size works, though the model then computes something else."
+                return f"With {lines} in the spec it works, but the model then computes something else."
             if not verdict.layer or verdict.layer in layers or verdict.finding.broken[0].cause == "small":
                 return None
             layers += (verdict.layer,)
@@ -60,7 +60,9 @@ class Plan:
             spec = replace(spec, adapt=spec.adapt | dict.fromkeys(layers, Place("", 0)))
             self._adapted[layers] = None
             with suppress(VarshapeError):
-                self._adapted[layers] = Plan(self._saved, replace(self._declared, spec=spec), self._taps).analysis
+                self._adapted[layers] = Plan(
+                    self._saved, replace(self._declared, spec=spec), self._taps
+                ).analysis
         return self._adapted[layers]
 
     @cached_property

@@ -63,7 +63,7 @@ def parse(text: str) -> Spec:
 
 
 def _statements(text: str) -> Iterator[tuple[int, str]]:
-    """Lines without comments, joined where a bracket is open or a chain of steps goes on. `;` ends one too."""
+    """Lines without comments, joined where a bracket is open or steps go on. `;` ends one too."""
     code = re.sub(r"#.*", lambda comment: " " * len(comment[0]), text)
     start = None
     for line in re.finditer(r"[^\s;][^\n;]*", code):
@@ -102,8 +102,8 @@ def _read(spec: Spec, statement: str, place: Place) -> None:
         if axes.count(...) > 1:
             raise place.error("A shape can have only one `...`.")
         written = tuple(axis for axis in axes if axis is not ...)
-        name = head["name"] and head["name"].strip("\"'")
-        line = ShapeLine(name, written, axes.index(...) if ... in axes else None, place)
+        key = head["name"] and head["name"].strip("\"'")
+        line = ShapeLine(key, written, axes.index(...) if ... in axes else None, place)
         (spec.outputs if head["arrow"] else spec.inputs).append(line)
     else:
         close = get_close_matches(statement.split()[0].lower(), _KEYWORDS, n=1)

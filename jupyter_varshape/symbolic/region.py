@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from math import inf, prod
 from typing import Literal
 
@@ -12,10 +12,10 @@ import numpy as np
 
 from jupyter_varshape.symbolic.conditions import Condition, Truth, conjuncts
 from jupyter_varshape.symbolic.evaluate import Program, holds_over, substitute_all
-from jupyter_varshape.symbolic.expr import Expr, linear
+from jupyter_varshape.symbolic.expr import Expr, linear, symbol
 from jupyter_varshape.symbolic.sizeset import NO_SIZE, SizeSet
 from jupyter_varshape.symbolic.solve import MAX_PATTERN, ceiling, solve
-from jupyter_varshape.symbolic.terms import UndecidedError, by_age, parts
+from jupyter_varshape.symbolic.terms import UndecidedError, by_age, parts, symbols_of
 
 Direction = Literal["nearest", "up", "down"]
 Point = dict[Expr, int]
@@ -74,8 +74,28 @@ class Region:
             return self.impossible
         if not self.joint:
             return any(not (found := self.alone(axis)) and found.exact_up_to is None for axis in self.axes)
+        if len(self.diagonal(self.axes, JOINT_SCAN)):
+            return False
         found = self.sizes(self.axes[0])
         return not found and found.exact_up_to is None
+
+    def diagonal(self, axes: Sequence[Expr], end: int) -> np.ndarray:
+        """The sizes up to `end` that break no condition among `axes` when all of them have it."""
+        among = [each for each in self.conditions if each.symbols <= set(axes)]
+        sizes = np.arange(1, end + 1)
+        return sizes[reduce(np.logical_and, Program(among, axes).over(*[sizes] * len(axes)), sizes > 0)]
+
+    def without_implied(self) -> Region:
+        """Less the joint conditions that follow from each axis's own least size, and so tie nothing."""
+        lows = {axis: symbol(axis.args[0], low=self.alone(axis).low) for axis in symbols_of(*self.joint)}
+        implied = {
+            c for c, truth in zip(self.joint, substitute_all(self.joint, lows), strict=True) if truth is True
+        }
+        return (
+            Region([not self.impossible, *(c for c in self.conditions if c not in implied)])
+            if implied
+            else self
+        )
 
     def nearest(self, target: Point, direction: Direction = "nearest") -> Point | None:
         """The closest point that works, with some size that works for each axis that `target` omits."""
@@ -120,6 +140,11 @@ class Region:
         An axis without a target may have to go far to let the others stay close, so it gets a head start.
         """
         conditions = [each for each in self.conditions if not each.symbols.isdisjoint(group)]
+        # Axes that go together mostly work when they are alike, and a box round many of them is huge.
+        given = [target[axis] for axis in group if axis in target]
+        alike = {axis: target.get(axis, given[0]) for axis in group} if given else {}
+        if alike and (len(group) > 2 or len(given) == 2) and all(substitute_all(conditions, alike)):
+            return alike
         best, radius = None, 16
         while radius <= MAX_PATTERN:
             axes = {axis: self._near(axis, target, direction, radius) for axis in group}
@@ -192,6 +217,7 @@ class Region:
         reach = int((MAX_GRID / end) ** (1 / (len(group) - 1)))
         pattern = self._scan(dict.fromkeys(group, reach) | {axis: end})
         assert pattern is not None
+        pattern[self.diagonal(group, end)] = True
         missed = [size for size in self.alone(axis).between(1, end).tolist() if not pattern[size]]
         try:
             for size in missed:

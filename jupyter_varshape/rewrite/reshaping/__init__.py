@@ -85,7 +85,7 @@ def _asking(questions: Mapping[str, Question]) -> str:
     more = f"{', '.join(others[:_LINES_OFFERED])}{', ...' * (len(others) > _LINES_OFFERED)}"
     return "\n".join(
         [
-            f"The graph does not tell how to reshape {layer}: {first.doubt}. Add one of these lines to the spec:",
+            f"The graph does not tell how to reshape {layer}: {first.doubt}. Add one of these lines:",
             *(f"  {line:<{len(layer) + 6}}  # {effect}" for line, effect in lines),
             *[f"These layers need a line too: {more}."] * bool(others),
         ]

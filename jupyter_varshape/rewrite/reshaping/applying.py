@@ -53,7 +53,9 @@ def _rewritten(graph: Graph, edits: Mapping[Node, list[Edit]], axes: _Axes) -> t
     return edited(graph, [*builder.nodes.values(), *changed]), builder.owners
 
 
-def _with_axes_passed_in(node: Node, builder: Builder, edits: Mapping[Node, list[Edit]], axes: list[Expr]) -> Node:
+def _with_axes_passed_in(
+    node: Node, builder: Builder, edits: Mapping[Node, list[Edit]], axes: list[Expr]
+) -> Node:
     names = [f"{node.name}/declared_axis_{place}" for place in range(len(axes))]
     arguments = {name: make_node(name, "Placeholder", dtype="int32") for name in names}
     inside = {axis: partial(_argument, name) for axis, name in zip(axes, names, strict=True)}

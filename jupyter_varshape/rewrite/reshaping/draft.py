@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from jupyter_varshape.graph.nodes import Node
+from jupyter_varshape.graph.nodes import Node, Ref
 from jupyter_varshape.rewrite.change import Change
 from jupyter_varshape.rewrite.reshaping.applying import Edit
-from jupyter_varshape.rewrite.reshaping.building import Builder, AtHand, can_compute
+from jupyter_varshape.rewrite.reshaping.building import AtHand, Builder, can_compute
 from jupyter_varshape.rewrite.reshaping.holes import Hole, Holes
 from jupyter_varshape.rewrite.reshaping.subject import Subject
 from jupyter_varshape.rules.op import Op
@@ -52,12 +52,15 @@ class Draft:
         self.edits: dict[tuple[Node, Hashable], Edit] = {}
         self.questions: dict[str, Question] = {}
         self.adapted: set[str] = set()  # the `adapt` lines that had an effect
-        self.shapes: dict[tuple[Shape, bool], None] = {}  # so far, the latest last, and if they are the data's
+        self.shapes: dict[Any, None] = {}  # those seen so far, the latest last
+        self.picked: dict[tuple[Ref, int], set[int]] = {}  # the indices taken of a tensor's axis
         self.counts: dict[str, Dim] = {}  # how many elements each Sum adds up
         self.crops: dict[Node, list[Dim]] = {}  # for a BatchToSpace, what its SpaceToBatch has added
         self.ordinary_pools: set[Hashable] = set()  # the kinds of window that were seen not to cover a map
         self.merges: dict[Dim, dict[str, Shape]] = {}  # for a size, what each Reshape merged into it
-        self.loop_tests: dict[Node, Sequence[Tensor]] = {}  # the nodes of a loop's test, and the loop's inputs
+        self.loop_tests: dict[
+            Node, Sequence[Tensor]
+        ] = {}  # the nodes of a loop's test, and the loop's inputs
 
     def begin(self, op: Op) -> bool:
         """Whether this op may be changed."""
@@ -120,8 +123,8 @@ class Draft:
         if (before := old.ravel().tolist()) == list(sizes) or not self.can_compute(sizes):
             return
         new = objects(list(sizes)).reshape(old.shape)
-        shown = (tuple(before), tuple(sizes)) if shape else (before[0], sizes[0])
-        self.edit(index, *shown, reason, lambda builder, node: builder.with_sizes(node, index, new))
+        was, now = (tuple(each) if shape else each[0] for each in (before, sizes))
+        self.edit(index, was, now, reason, lambda builder, node: builder.with_sizes(node, index, new))
         self.pretend(index, Tensor(shape, SIZES, new))
 
     def set_attr(self, name: str, value: Any, reason: str) -> None:

@@ -6,7 +6,6 @@ import re
 
 import numpy as np
 
-from jupyter_varshape.graph.nodes import Node
 from jupyter_varshape.rewrite.reshaping.building import in_place_of
 from jupyter_varshape.rewrite.reshaping.draft import Draft, proposer, values_of
 from jupyter_varshape.rules.op import Op
@@ -17,11 +16,12 @@ from jupyter_varshape.symbolic.expr import Dim, Expr, product
 
 NEEDED = "a later layer needs this size"
 _SMALL_FILL = re.compile(r"(^|/)(zeros|ones)(_like)?[_\d]*$")  # TensorFlow stores these whole
-_PASSING = frozenset(["Pack", "ConcatV2", "ExpandDims", "Identity", "Cast"])
 _RANDOM = [op for op, rule in RULES.items() if rule is RULES["RandomUniform"]]
 
 
-def needed_sizes(draft: Draft, sizes: list[Dim], one_axis: bool = False, must_match: bool = False) -> list[Dim]:
+def needed_sizes(
+    draft: Draft, sizes: list[Dim], one_axis: bool = False, must_match: bool = False
+) -> list[Dim]:
     """`must_match` says that broadcasting a 1 would not do in the place of the true size."""
     freed = draft.subject.declared.freed
     unused, found = list(freed), list(sizes)
@@ -38,15 +38,8 @@ def needed_sizes(draft: Draft, sizes: list[Dim], one_axis: bool = False, must_ma
     return found
 
 
-def _is_written(draft: Draft, node: Node) -> bool:
-    """A size that was computed from a constant has siblings, such as a step, that would not follow it."""
-    if node.op in _PASSING:
-        return all(_is_written(draft, draft.subject.source(node, index)) for index in range(len(node.inputs)))
-    return node.op in ("Const", "StridedSlice", "Shape")
-
-
 def _free(draft: Draft, op: Op, index: int, **options: bool) -> None:
-    if (sizes := values_of(op, index)) and _is_written(draft, draft.subject.source(op.node, index)):
+    if sizes := values_of(op, index):
         draft.set_input(index, needed_sizes(draft, sizes, **options), NEEDED)
 
 
@@ -62,7 +55,9 @@ def noise(draft: Draft, op: Op) -> None:
 
 @proposer("Range")
 def positions(draft: Draft, op: Op) -> None:
-    if values_of(op, 0) == [0] and values_of(op, 2) == [1]:
+    # A limit that was computed from a constant has siblings, such as a step, which would not follow it.
+    is_written = draft.subject.source(op.node, 1).op in ("Const", "StridedSlice")
+    if is_written and values_of(op, 0) == [0] and values_of(op, 2) == [1]:
         _free(draft, op, 1, one_axis=True)
 
 
@@ -70,7 +65,9 @@ def positions(draft: Draft, op: Op) -> None:
 def tile(draft: Draft, op: Op) -> None:
     multiples, shape = values_of(op, 1), op.tensors[0].shape or ()
     if len(multiples) == len(shape) and "/Repeat" not in f"/{op.node.name}":
-        wanted = needed_sizes(draft, [each if size == 1 else 0 for each, size in zip(multiples, shape, strict=True)])
+        wanted = needed_sizes(
+            draft, [each if size == 1 else 0 for each, size in zip(multiples, shape, strict=True)]
+        )
         draft.set_input(1, [new or old for new, old in zip(wanted, multiples, strict=True)], NEEDED)
 
 
@@ -79,8 +76,12 @@ def broadcast_to(draft: Draft, op: Op) -> None:
     target, shape = values_of(op, 1), op.tensors[0].shape
     if shape is not None and len(shape) <= len(target):
         own = [1] * (len(target) - len(shape)) + list(shape)
-        wanted = needed_sizes(draft, [each if size == 1 else 0 for each, size in zip(target, own, strict=True)])
-        followed = [size if draft.saved_number(size) == each else each for each, size in zip(target, own, strict=True)]
+        wanted = needed_sizes(
+            draft, [each if size == 1 else 0 for each, size in zip(target, own, strict=True)]
+        )
+        followed = [
+            size if draft.saved_number(size) == each else each for each, size in zip(target, own, strict=True)
+        ]
         draft.set_input(1, [new or old for new, old in zip(wanted, followed, strict=True)], NEEDED)
 
 
@@ -99,7 +100,12 @@ def stored_fill(draft: Draft, op: Op) -> Result | None:
         sizes,
         NEEDED,
         lambda builder, node: in_place_of(
-            node, "Fill", builder.sizes(sizes), builder.constant(array.flat[0], dtype), T=dtype, index_type="int32"
+            node,
+            "Fill",
+            builder.sizes(sizes),
+            builder.constant(array.flat[0], dtype),
+            T=dtype,
+            index_type="int32",
         ),
     )
     return Tensor(sizes, SIZES)
@@ -122,9 +128,13 @@ def division_by_a_size(draft: Draft, op: Op) -> None:
     if bottom.depends or bottom.shape != () or not draft.varies(*counts) or bottom.value is None:
         return
     divisor = bottom.value.item()
-    count = next((each for each in counts if isinstance(each, Expr) and draft.saved_number(each) == divisor), None)
+    count = next(
+        (each for each in counts if isinstance(each, Expr) and draft.saved_number(each) == divisor), None
+    )
     if count is not None and divisor > 1 and draft.can_compute([count]):
         doubt = f"it divides by {divisor:g}, which was also {count}"
         if draft.ask(doubt, f"it stays {divisor:g}", f"it becomes {count}"):
             reason = "adapted: it counts positions"
-            draft.edit(1, f"{divisor:g}", count, reason, lambda builder, node: builder.with_sizes(node, 1, count))
+            draft.edit(
+                1, f"{divisor:g}", count, reason, lambda builder, node: builder.with_sizes(node, 1, count)
+            )

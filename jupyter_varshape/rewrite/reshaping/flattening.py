@@ -29,7 +29,9 @@ def pooled_flatten(draft: Draft, op: Op) -> Result | None:
         sizes = builder.cast(builder.sizes(rows), builder.dtype(node.inputs[1]))
         return node.changed([builder.resampled(node.inputs[0], before, after, "ResizeArea"), sizes])
 
-    draft.edit(1, before, after, "adapted: the map is averaged to the size that the Dense has weights for", build)
+    draft.edit(
+        1, before, after, "adapted: the map is averaged to the size that the Dense has weights for", build
+    )
     return rows
 
 

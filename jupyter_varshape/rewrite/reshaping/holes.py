@@ -33,7 +33,7 @@ class Holes:
         self._settled: dict[Hashable, Dim | None] = {}
 
     def need(self, hole: Hole) -> Dim | None:
-        """The formula that later layers need, or the constant; None if they leave a doubt; or a new symbol."""
+        """What later layers need, or None if they leave a doubt. Until that is known, a symbol."""
         if hole.site in self._settled:
             return self._settled[hole.site]
         stand_in = self._symbols.setdefault(hole.site, symbol(f"hole {len(self._symbols)}"))
@@ -50,7 +50,7 @@ class Holes:
             if not symbols_of(each.condition).isdisjoint(self.open)
             and symbols_of(each.condition) <= self.saved.keys()
         ]
-        found = self._misplaced(telling) or dict(self._needed(telling)) | self._pinned(telling)
+        found = self._misplaced(telling) or self._pinned(telling) | dict(self._needed(telling))
         for stand_in, size in (found or self._unneeded(walk, telling)).items():
             self._settled[self.open[stand_in].site] = size
         self.open, self.saved = {}, dict(self._freed)
@@ -67,19 +67,24 @@ class Holes:
 
     def _pinned(self, telling: list[Requirement]) -> dict[Expr, Dim]:
         larger = {stand_in: hole.value * _FAR_LARGER for stand_in, hole in self.open.items()}
-        conditions = (each.condition for each in telling if substitute(each.condition, larger) is False)
-        return self._staying(
-            [c for c in conditions if isinstance(c, Condition) and c.symbols <= larger.keys() and not _relates(c)]
-        )
+        alone = (each.condition for each in telling if symbols_of(each.condition) <= larger.keys())
+        broken = (condition for condition in alone if substitute(condition, larger) is False)
+        return self._staying([each for each in broken if isinstance(each, Condition) and _is_absolute(each)])
 
     def _needed(self, telling: list[Requirement]) -> Iterator[tuple[Expr, Dim]]:
         for each in reversed(telling):  # so that the earliest need wins
+            # A loop's state has to keep its shape. Elsewhere, a 1 that is broadcast is right as it is.
+            one_serves = each.cause == "broadcast" and not (each.node and each.node.bodies)
             for stand_in, size in self._solutions(each):
-                hole, axes = self.open[stand_in], symbols_of(size)
-                is_free = hole.value == 1 and each.cause == "broadcast" and not (each.node and each.node.bodies)
-                if axes and axes <= self._freed.keys() and lowest(size) > -inf and not (is_free and not hole.doubtful):
-                    if substitute(size, self._freed) == hole.value and not (hole.one_axis and len(axes) > 1):
-                        yield stand_in, size
+                hole = self.open[stand_in]
+                if self._could_be(hole, size) and (hole.value > 1 or hole.doubtful or not one_serves):
+                    yield stand_in, size
+
+    def _could_be(self, hole: Hole, size: Dim) -> bool:
+        axes = symbols_of(size)
+        if not axes or lowest(size) == -inf or (hole.one_axis and len(axes) > 1):
+            return False
+        return bool(substitute(size, self._freed) == hole.value)
 
     def _solutions(self, requirement: Requirement) -> Iterator[tuple[Expr, Dim]]:
         if isinstance(condition := requirement.condition, Condition) and condition.op == "eq":
@@ -97,12 +102,10 @@ class Holes:
         return {**staying} or dict.fromkeys(doubtful)
 
 
-def _relates(condition: Condition) -> bool:
-    """Whether it holds one hole against another, and so fixes neither."""
-    if condition.op == "or":
-        return any(map(_relates, condition.args))
+def _is_absolute(condition: Condition) -> bool:
+    """Whether it holds sizes against a number. One that holds them against each other fixes none."""
     if condition.op not in ("eq", "ge"):
         return False
     terms = linear(condition.args[0])[1]
     rising, falling = (symbols_of(*(t for t in terms if terms[t] * sign > 0)) for sign in (1, -1))
-    return bool(rising and falling) and rising != falling
+    return not (rising and falling) or rising == falling

@@ -16,7 +16,11 @@ _STEPS = "it is the number of steps"
 
 
 def _lengths(draft: Draft, tensors: Sequence[Tensor]) -> list[Dim]:
-    return [each.handle.length for each in tensors if isinstance(each.handle, Items) and draft.varies(each.handle.length)]
+    return [
+        each.handle.length
+        for each in tensors
+        if isinstance(each.handle, Items) and draft.varies(each.handle.length)
+    ]
 
 
 @proposer("While StatelessWhile")
@@ -41,9 +45,10 @@ def last_step(draft: Draft, op: Op) -> None:
         draft.set_input(1, sorted(lengths, key=draft.is_settled)[-1:], _STEPS)
         return
     sizes = (size for tensor in tensors for size in tensor.shape or ())
-    if limit[0] > 1 and (size := next((each for each in sizes if [draft.saved_number(each)] == limit), None)):
-        if draft.ask(f"it loops {limit[0]} times, which was also {size}", f"always {limit[0]} times", f"{size} times"):
-            draft.set_input(1, [size], f"adapted: {_STEPS}")
+    size = next((each for each in sizes if [draft.saved_number(each)] == limit != [1]), None)
+    doubt = f"it loops {limit[0]} times, which was also {size}"
+    if size and draft.ask(doubt, f"always {limit[0]} times", f"{size} times"):
+        draft.set_input(1, [size], f"adapted: {_STEPS}")
 
 
 @proposer("TensorListReserve")

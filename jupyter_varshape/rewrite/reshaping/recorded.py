@@ -11,8 +11,8 @@ from jupyter_varshape.rewrite.reshaping.subject import RECORDED_SHAPE
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result
 from jupyter_varshape.rules.sources import const
-from jupyter_varshape.rules.tensor import DATA, SIZES, Shape, Tensor, objects
-from jupyter_varshape.symbolic.expr import Dim, product
+from jupyter_varshape.rules.tensor import SIZES, Shape, Tensor, objects
+from jupyter_varshape.symbolic.expr import product
 from jupyter_varshape.symbolic.terms import symbols_of
 
 RECORDS = "it only records the saved size"
@@ -20,12 +20,12 @@ RECORDS = "it only records the saved size"
 
 def note(draft: Draft, op: Op, result: Result) -> None:
     """Keeps the shapes that a later tf.shape may have been asked for."""
-    for each in [result] if type(result) in (tuple, Tensor) else result:  # type: ignore[union-attr]
-        shape, depends = (each.shape, each.depends) if isinstance(each, Tensor) else (each, op.depends)
-        if shape and op.node.op != "Const" or len(shape or ()) > 1:  # type: ignore[arg-type]
-            key = tuple(shape), bool(depends & DATA)  # type: ignore[arg-type]
-            draft.shapes.pop(key, None)
-            draft.shapes[key] = None
+    results: Any = [result] if type(result) in (tuple, Tensor) else result
+    for each in results:
+        shape = each.shape if isinstance(each, Tensor) else tuple(each)
+        if len(shape or ()) > (op.node.op == "Const"):
+            draft.shapes.pop(shape, None)
+            draft.shapes[shape] = None
 
 
 @proposer("Const")
@@ -37,10 +37,12 @@ def result_of_shape(draft: Draft, op: Op) -> Result | None:
         return None
     saved = tuple(tensor.value.ravel().tolist())
     inputs = filter(None, draft.subject.declared.model_shapes().values())
-    shapes: list[Shape] = [*inputs, *(shape for shape, _ in draft.shapes)]
+    shapes: list[Shape] = [*inputs, *draft.shapes]
     if named[2] == "Size":
         shapes = [(product(shape),) for shape in shapes]
-    alike = [shape for shape in shapes if len(shape) == len(saved) and tuple(map(draft.at_saved, shape)) == saved]
+    alike = [
+        shape for shape in shapes if len(shape) == len(saved) and tuple(map(draft.at_saved, shape)) == saved
+    ]
     # The file does not say which tensor it was. If those that fit disagree, each use of it has to tell.
     if len({tuple(map(symbols_of, shape)) for shape in alike}) != 1 or not draft.varies(*alike[-1]):
         return None
@@ -52,7 +54,9 @@ def result_of_shape(draft: Draft, op: Op) -> Result | None:
         saved,
         alike[-1],
         "it is what tf.shape gave at the saved size",
-        lambda builder, node: in_place_of(node, "Identity", builder.cast(builder.sizes(sizes), dtype), T=dtype),
+        lambda builder, node: in_place_of(
+            node, "Identity", builder.cast(builder.sizes(sizes), dtype), T=dtype
+        ),
     )
     return Tensor(tensor.shape, SIZES, sizes)
 

@@ -103,7 +103,9 @@ class _Line:
 
     def _carrier(self, atom: int) -> int | None:
         low, high = self.atom_spans[atom]
-        overlapping = [axis for axis, (start, end) in enumerate(self.spans) if max(start, low) < min(end, high)]
+        overlapping = [
+            axis for axis, (start, end) in enumerate(self.spans) if max(start, low) < min(end, high)
+        ]
         options = overlapping or self._beside(atom)
         own = symbols_of(self.atoms[atom])
         near = options if overlapping else [a for a, (s, e) in enumerate(self.spans) if s <= low <= e]
@@ -113,7 +115,9 @@ class _Line:
         if len(options) > 1 and overlapping and (open_axes := [a for a in options if self.target[a] == -1]):
             return open_axes[0]
         if len(options) < 2 or not self.draft.varies(self.atoms[atom]):
-            return next((a for a in options if self.target[a] == -1 or self.draft.varies(self.atoms[atom])), None)
+            return next(
+                (a for a in options if self.target[a] == -1 or self.draft.varies(self.atoms[atom])), None
+            )
         return self._by_need(atom, options, is_split=bool(overlapping))
 
     def _beside(self, atom: int) -> list[int]:
@@ -127,7 +131,11 @@ class _Line:
             return [ones[peers.index(atom)]]
         options = [axis for axis, (start, end) in enumerate(self.spans) if start <= place <= end]
         batch = self.draft.subject.declared.batch
-        apart = [a for a in options if symbols_of(*(self.atoms[each] for each in self.carried[a])).isdisjoint(batch)]
+        apart = [
+            a
+            for a in options
+            if symbols_of(*(self.atoms[each] for each in self.carried[a])).isdisjoint(batch)
+        ]
         return apart or options
 
     def _by_need(self, atom: int, options: list[int], is_split: bool) -> int | None:
@@ -141,9 +149,15 @@ class _Line:
         free = needed[:1] or [axis for axis, need in needs.items() if need is None]
         if len(free) > 1 and is_split:
             pieces, size = tuple(self.after[axis] for axis in options), self.atoms[atom]
-            grown = [self.after[a] * size // self.before[atom] if a == free[0] else self.after[a] for a in options]
-            doubt = f"it splits {size} = {self.before[atom]} into {show_shape(pieces)}, and any part might grow"
-            if not draft.ask(doubt, f"{size} stays {self.before[atom]}", f"it becomes {show_shape(tuple(grown))}"):
+            grown = [
+                self.after[a] * size // self.before[atom] if a == free[0] else self.after[a] for a in options
+            ]
+            doubt = (
+                f"it splits {size} = {self.before[atom]} into {show_shape(pieces)}, and any part might grow"
+            )
+            if not draft.ask(
+                doubt, f"{size} stays {self.before[atom]}", f"it becomes {show_shape(tuple(grown))}"
+            ):
                 return None
         return free[0] if free else None
 

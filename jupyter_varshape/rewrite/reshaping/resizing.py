@@ -37,7 +37,7 @@ def resize_target(draft: Draft, op: Op) -> None:
     ]
     wanted = [guessed if need is None else need for need, guessed in zip(needs, guess, strict=True)]
     unasked = [size if need is None else need for need, size in zip(needs, target, strict=True)]
-    doubt = f"it resizes {_text(list(map(draft.at_saved, sizes)))} to {_text(target)}, and no later layer tells why"
+    doubt = f"it resizes {_text(list(map(draft.at_saved, sizes)))} to {_text(target)}, and nothing tells why"
     if wanted != unasked and draft.ask(doubt, f"always to {_text(target)}", f"to {_text(wanted)}"):
         draft.set_input(1, wanted, "adapted: it follows the input's size")
     else:
@@ -55,7 +55,11 @@ def _scaled(draft: Draft, size: Dim, target: Dim) -> Dim:
 
 def _factor(draft: Draft, size: Dim, target: Dim) -> int | None:
     saved = draft.at_saved(size)
-    return target // saved if isinstance(saved, int) and isinstance(target, int) and target % saved == 0 else None
+    return (
+        target // saved
+        if isinstance(saved, int) and isinstance(target, int) and target % saved == 0
+        else None
+    )
 
 
 def _guess(
@@ -72,6 +76,8 @@ def _guess(
     declared = draft.subject.declared
     like_input = []
     for role, size, each, otherwise in zip("HW", sizes, target, scaled, strict=True):
-        axes: list[Expr] = [*symbols_of(size)] or [axis for axis in declared.freed if declared.roles[axis] == role]
+        axes: list[Expr] = [*symbols_of(size)] or [
+            axis for axis in declared.freed if declared.roles[axis] == role
+        ]
         like_input.append(next((axis for axis in axes if declared.freed.get(axis) == each), otherwise))
     return like_input

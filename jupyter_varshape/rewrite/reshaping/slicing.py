@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from jupyter_varshape.graph.nodes import Node
+from jupyter_varshape.rewrite.reshaping.building import Builder, with_input
 from jupyter_varshape.rewrite.reshaping.draft import Draft, proposer, values_of
 from jupyter_varshape.rewrite.reshaping.filling import NEEDED
 from jupyter_varshape.rules.op import Op
@@ -37,6 +39,31 @@ def _length(draft: Draft, op: Op, place: int, size: Dim, begin: Dim, length: Dim
     return from_the_end if is_far and draft.ask(doubt, f"always {length}", f"{from_the_end}") else length
 
 
+def _means_the_last(draft: Draft, op: Op, axis: int, index: int) -> bool:
+    shape = op.input(0).shape
+    if not (saved := draft.saved_number(size := shape[axis])) or not draft.is_settled(size):
+        return False
+    picked = draft.picked.setdefault((op.node.inputs[0], axis), set())
+    picked.add(index)
+    if not picked.issuperset(range(saved)):
+        is_last = index + 1 == saved >= _SHORTEST_AXIS
+        return is_last and draft.ask(
+            f"it takes index {index} of {size}", f"always {index}", "always the last"
+        )
+    # A Python loop has left one copy of its body per position. Further positions would be dropped unseen.
+    draft.questions.pop(draft.layer, None)
+    fixed = tuple(saved if place == axis else None for place in range(len(shape)))
+
+    def build(builder: Builder, node: Node) -> Node:
+        return with_input(node, 0, builder.add("EnsureShape", node.inputs[0], shape=fixed, T=node.attr("T")))
+
+    draft.edit(
+        "unrolled", size, saved, "it takes each position in turn, so their number cannot change", build
+    )
+    op.require_equal(size, saved)
+    return False
+
+
 @proposer("Slice")
 def slice_size(draft: Draft, op: Op) -> None:
     begins, lengths, shape = values_of(op, 1), values_of(op, 2), op.tensors[0].shape or ()
@@ -57,11 +84,10 @@ def slice_end(draft: Draft, op: Op) -> Result | None:
         at = place if place < ellipsis else len(items) - len(ends) + place
         if (item := items[at]) is None:
             continue
-        size = shape[sum(each is not None for each in items[:at])]
+        size = shape[axis := sum(each is not None for each in items[:at])]
         if not isinstance(item, slice):
-            if isinstance(item, int) and draft.saved_number(size) == item + 1 >= _SHORTEST_AXIS:
-                if draft.ask(f"it takes index {item}, the last of {size}", f"always {item}", "always the last"):
-                    begins[place], ends[place] = -1, 0
+            if isinstance(item, int) and _means_the_last(draft, op, axis, item):
+                begins[place], ends[place] = -1, 0
         elif item.step == 1 and item.stop is not None:
             begin = item.start or 0
             length = _length(draft, op, place, size, begin, item.stop - begin)
@@ -70,7 +96,9 @@ def slice_end(draft: Draft, op: Op) -> Result | None:
             else:
                 holes[sum(each is None or isinstance(each, slice) for each in items[:at])] = length
     draft.set_input(1, begins, "adapted: it counts from the end")
-    draft.set_input(2, ends, "adapted: it counts from the end" if draft.layer in draft.subject.adapted else NEEDED)
+    draft.set_input(
+        2, ends, "adapted: it counts from the end" if draft.layer in draft.subject.adapted else NEEDED
+    )
     if not holes:
         return None
     return op.result(tuple(holes.get(axis, size) for axis, size in enumerate(strided_slice(op).shape or ())))

@@ -20,11 +20,16 @@ _LEARNED = ("Conv", "Depthwise", "MatMul", "BatchMatMul", "Einsum")
 class Subject:
     def __init__(self, graph: Graph, declared: Declaration, layers: Mapping[str, str]) -> None:
         self.graph, self.declared, self.layers = graph, declared, layers
-        self.kept, self.adapted = self._lines_by_layer(declared.spec.keep), self._lines_by_layer(declared.spec.adapt)
+        self.kept, self.adapted = (
+            self._lines_by_layer(declared.spec.keep),
+            self._lines_by_layer(declared.spec.adapt),
+        )
         for layer in self.kept.keys() & self.adapted.keys():
             # The line that names a layer more closely wins over the one for its block.
             if self.kept[layer] == self.adapted[layer]:
-                raise declared.spec.adapt[self.adapted[layer]].error(f"{layer} is both kept and adapted. Choose.")
+                raise declared.spec.adapt[self.adapted[layer]].error(
+                    f"{layer} is both kept and adapted. Choose."
+                )
             del (self.kept if len(self.kept[layer]) < len(self.adapted[layer]) else self.adapted)[layer]
         self.nodes = {node.name: node for node in graph.all_nodes()}
         self.records_shapes = any(
@@ -33,7 +38,7 @@ class Subject:
         self.in_old_loops = _in_old_loops(graph)
 
     def _lines_by_layer(self, lines: Mapping[str, Place]) -> dict[str, str]:
-        layers, found = list(dict.fromkeys(self.layers.values())), {}
+        layers, found = list(dict.fromkeys(self.layers.values())), dict[str, str]()
         for name, place in lines.items():
             if not (meant := [each for each in layers if f"{each}/".startswith(f"{name}/")]):
                 raise place.error(not_among("layer", name, layers))

@@ -70,7 +70,7 @@ def _fit(draft: Draft, op: Op, index: int, before: Shape, after: Shape) -> None:
 
 
 def saved_grid(draft: Draft, sizes: Shape, count: Dim) -> Shape | None:
-    """The numbers that `sizes` were when they held `count` positions. A grid that was saved open is square."""
+    """The numbers that `sizes` were when they held `count` positions. A grid saved open is square."""
     saved = list(map(draft.at_saved, sizes))
     open_axes = [axis for axis, size in enumerate(saved) if isinstance(size, Expr)]
     rest = count // product(size for size in saved if isinstance(size, int))
@@ -93,7 +93,9 @@ def table_looked_up(draft: Draft, op: Op) -> None:
         dtype, index_type = op.attr("dtype" if is_variable else "Tparams"), op.attr("Tindices")
 
         def build(builder: Builder, node: Node) -> Node:
-            stored = builder.add("ReadVariableOp", node.inputs[0], dtype=dtype) if is_variable else node.inputs[0]
+            stored = (
+                builder.add("ReadVariableOp", node.inputs[0], dtype=dtype) if is_variable else node.inputs[0]
+            )
             inputs = _interpolated(builder, stored, before, after), node.inputs[1], builder.constant(0)
             return in_place_of(node, "GatherV2", *inputs, Tparams=dtype, Tindices=index_type, Taxis="int32")
 

@@ -83,7 +83,9 @@ def covering_pool(draft: Draft, op: Op) -> Result | None:
         return None
     axes = [axis for axis in op.to_nhwc(range(len(shape)))[1:-1] if window[axis] > 1]
     sizes = [shape[axis] for axis in axes]
-    if any(stride > 1 and shape[axis] != 1 for axis, stride in enumerate(op.attr("strides")) if axis not in axes):
+    if any(
+        stride > 1 and shape[axis] != 1 for axis, stride in enumerate(op.attr("strides")) if axis not in axes
+    ):
         return None
     if not any(isinstance(size, Expr) for size in sizes) or not draft.is_settled(*sizes):
         return None
