@@ -194,6 +194,8 @@ def bias_add(op: Op) -> Shape:
 def batch_norm(op: Op) -> Result:
     shape = op.input(0).with_rank(len(op.attr("data_format")))
     channels = op.require_equal(op.to_nhwc(shape)[-1], op.input(1).length, _PER_CHANNEL, cause="channels")
+    for each in op.inputs[2 : 3 if op.attr("is_training") else 5]:
+        op.require_equal(channels, each.length, _PER_CHANNEL, cause="channels")
     return [shape, (channels,), (channels,), (channels,), (channels,), Tensor(None, op.depends)]
 
 
