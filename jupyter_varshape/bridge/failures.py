@@ -8,9 +8,11 @@ from jupyter_varshape.errors import ModelError
 
 _MISSING_OP = re.compile(r"Op type not registered '(\w+)'|No op named (\w+) in defined operations")
 _NO_KERNEL = re.compile(r"No OpKernel was registered to support Op '(\w+)'|No registered '(\w+)' OpKernel")
+_KERNEL_LIMIT = re.compile(r"implementations? .*support|supports exactly one of pooling")
 _NODE = re.compile(r"\{\{node ([^}]+)\}\}")
 _NOISE = re.compile(
     r"\{\{function_node [^}]*\}\}|\[\[.*?\]\]|\[Op:[^\]]*\]|\(\d+\) [A-Z_]+:|\d+ root error.*"
+    r"|Graph execution error:|Detected at node .*|Node: '.*"
 )
 _CALL_SCOPE = re.compile(r"^((Stateful)?PartitionedCall(_\d+)?/)+")
 
@@ -39,6 +41,8 @@ def explained(error: Exception, doing: str, mend: str) -> ModelError:
             f"TensorFlow has no kernel for the model's {found[1] or found[2]} on this machine's devices. "
             "Run it on the hardware that it was saved for, or choose another graph with --tags."
         )
+    elif _KERNEL_LIMIT.search(cause_of(error)):
+        mend = "That is a limit of the op's plain kernel. XLA has others: load the model with jit=True."
     elif isinstance(error, tf.errors.ResourceExhaustedError):
         mend = "Use a smaller size or batch, or another device."
     node = _NODE.search(text)

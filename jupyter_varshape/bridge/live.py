@@ -1,6 +1,7 @@
 """Tracing a Keras model, `tf.Module` or `tf.function` that is in memory."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,8 +32,8 @@ def load_keras(path: Path) -> Any:
         return keras.saving.load_model(path, compile=False, safe_mode=True)
     except Exception as error:
         raise ModelError(
-            f"Keras cannot load {path} in safe mode: {_first_line(error)} If the file is whole and has custom "
-            "layers, load it yourself and give the model in the place of the path."
+            f"Keras cannot load {path} in safe mode: {_first_line(error)} If the file is whole and has "
+            "custom layers, load it yourself and give the model in the place of the path."
         ) from None
 
 
@@ -86,12 +87,13 @@ def trace(model: Any, signature: str | None, declared: Declared) -> Traced:
 
 def _entry(model: Any, signature: str | None, declared: Declared) -> tuple[Any, Any]:
     """What to call, and the specs of its positional and keyword arguments."""
-    if isinstance(model, tf.Module) and (named := _named_function(model, signature)):
+    is_module = isinstance(model, tf.Module) or hasattr(model, "signatures")  # a loaded one is no tf.Module
+    if is_module and (named := _named_function(model, signature)):
         model = named
     if isinstance(model, tf.types.experimental.ConcreteFunction):
         return model, model.structured_input_signature
     if getattr(model, "input_signature", None) is not None:
-        return model, (tuple(model.input_signature), {})
+        return model, (_named(model.input_signature, _parameters(model)), {})
     if not callable(model):
         raise ModelError(
             f"An object of type {type(model).__name__} is not a model. Give a path, a Keras model, "
@@ -109,7 +111,28 @@ def _entry(model: Any, signature: str | None, declared: Declared) -> tuple[Any, 
             "(N, H?, W?, 3), or give a tf.function with an input_signature."
         )
     specs = [tf.TensorSpec(shape, name=key) for key, shape in declared.items()]
-    return function, ((specs,) if is_keras and len(specs) > 1 else tuple(specs), {})
+    if is_keras:
+        return function, ((specs,) if len(specs) > 1 else tuple(specs), {})
+    parameters = _parameters(model)
+    if set(declared) <= set(parameters):
+        return function, ((), dict(zip(declared, specs, strict=True)))
+    return function, (_named(specs, parameters), {})
+
+
+def _parameters(function: Any) -> list[str]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:
+        return []
+    return [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
+
+
+def _named(arguments: Sequence[Any], parameters: list[str]) -> tuple[Any, ...]:
+    """A spec without a name takes its parameter's, as in a saved signature."""
+    return tuple(
+        tf.TensorSpec.from_spec(spec, spec.name or name) if isinstance(spec, tf.TensorSpec) else spec
+        for spec, name in zip(arguments, [*parameters, *[None] * len(arguments)], strict=False)
+    )
 
 
 def _named_function(module: Any, wanted: str | None) -> Any:

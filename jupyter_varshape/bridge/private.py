@@ -1,4 +1,4 @@
-"""Every use of TensorFlow's private API. tests/watch/test_private.py says which part has moved."""
+"""Every use of TensorFlow's private API. tests/retracing/test_private.py says which part has moved."""
 
 import sys
 import threading
@@ -353,7 +353,7 @@ def direct_call(concrete: Concrete, device: str) -> Callable[[list[tf.Tensor]], 
 
 
 def detach_traces(function: Function) -> None:
-    """A tf.function is part of a reference cycle. Detached, a trace is freed as soon as its last user lets go."""
+    """A tf.function is in a reference cycle. Detached, a trace is freed once its last user lets go."""
     function._function_cache.clear()
 
 

@@ -1,7 +1,7 @@
 """Channels-first graphs, which TensorFlow cannot run on a CPU, as channels-last ones.
 
-A channels-first op is made to give its result with the channels last. That tensor is then *moved*. Ops that can
-work on a moved tensor do so, and it is transposed back only for those that cannot.
+A channels-first op is made to give its result with the channels last. That tensor is then *moved*. Ops that
+can work on a moved tensor do so, and it is transposed back only for those that cannot.
 """
 
 from collections.abc import Sequence
@@ -68,7 +68,7 @@ def _places(rank: int) -> list[int]:
 
 
 class _Rewriting:
-    """Nodes keep their names. Each rule gives the node that works on moved inputs, or None if there is none."""
+    """Nodes keep their names. Each rule gives the node that works on moved inputs, if there is one."""
 
     def __init__(self, graph: Graph, walk: Walk) -> None:
         self.nodes: dict[str, Node] = {}

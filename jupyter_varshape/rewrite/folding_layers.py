@@ -57,7 +57,7 @@ def fold_scales(graph: Graph, values: Values) -> Graph:
             layer = layer.changed([layer.inputs[0], (scaled[key].name, 0), *layer.inputs[2:]])
         held = hold(f"{layer.name}/folded_bias", bias, values)
         last = make_node(
-            f"{layer.name}/BiasAdd",
+            f"{layer.name}/folded_BiasAdd",
             "BiasAdd",
             [(layer.name, 0), (held.name, 0)],
             T=kernel.dtype.name,

@@ -28,9 +28,8 @@ class Engine:
         with tf.init_scope(), tf.device(self.device):
             self.program = for_inference(source, graph)
         tunes = self.device.startswith("GPU") and any(node.op in _AUTOTUNED for node in graph.all_nodes())
-        self.compiler = (
-            "XLA" if jit else "cuDNN autotune" if tunes else ""
-        )  # what each new shape must wait for
+        # What each new shape must wait for.
+        self.compiler = "XLA" if jit else "cuDNN autotune" if tunes else ""
 
     def tensors(self, inputs: Mapping[str, Any]) -> list[tf.Tensor]:
         if inputs.keys() != self.dtypes.keys():

@@ -14,13 +14,14 @@ from jupyter_varshape.graph.nodes import Graph, Node, make_node
 from jupyter_varshape.graph.prune import edited
 from jupyter_varshape.graph.source import Source
 from jupyter_varshape.rewrite.folding import fold
+from jupyter_varshape.rewrite.groups import with_plain_groups
 from jupyter_varshape.runtime.restoring import Stored, restore
 from jupyter_varshape.runtime.state import identity_of, only_read, with_resource_variables
 from jupyter_varshape.runtime.tables import Contents, Table
 
 
 class Program:
-    """Call it with a dict of tensors, inside a tf.function or not. All calls share one copy of the weights."""
+    """Call it with a dict of tensors, inside a tf.function or not. Calls share one copy of the weights."""
 
     def __init__(self, source: Source, graph: Graph, held: Mapping[str, Any]) -> None:
         """`held` has the tensor, variable, table or asset that each of some nodes stands for."""
@@ -72,6 +73,7 @@ class Program:
 
 def for_inference(source: Source, graph: Graph) -> Program:
     """Folded, with its weights on the current device. A live model keeps its own, so that training shows."""
+    graph = with_plain_groups(graph)
     if source.path is None and source.captures:
         return Program(source, graph, source.captures)
     stored = _read_captures(source, graph) if source.captures else restore(source, graph)
@@ -86,7 +88,7 @@ def for_inference(source: Source, graph: Graph) -> Program:
 
 def for_saving(source: Source, graph: Graph) -> tuple[tf.Module, Program]:
     """Unfolded. Whatever saves a function that calls the program must also hold the module."""
-    module = tf.Module()
+    module, graph = tf.Module(), with_plain_groups(graph)
     if source.captures:
         module.held = _live_trackables(source)
         return module, Program(source, graph, source.captures)

@@ -7,12 +7,13 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from operator import index
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
+from jupyter_varshape.bridge.interrupts import uninterrupted
 from jupyter_varshape.errors import InputError, ModelError
 from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.graph.source import Source, not_among
@@ -35,8 +36,8 @@ class _Entry:
     function: Function
     kind: str  # "generic" or "own"
     used_at: float
+    compiled: dict[Shapes, None]
     has_run: bool = False
-    compiled: dict[Shapes, None] = field(default_factory=dict)
 
 
 class Resolver:
@@ -57,13 +58,8 @@ class Resolver:
             raise InputError(f"jit is {jit!r}. Give True or False.")
         if not isinstance(cache_size, int) or cache_size < 1:
             raise InputError(f"cache_size is {cache_size!r}. Give a whole number from 1.")
-        self.source, self.graph, self.policy, self.jit, self.cache_size = (
-            source,
-            graph,
-            policy,
-            jit,
-            cache_size,
-        )
+        self.source, self.graph = source, graph
+        self.policy, self.jit, self.cache_size = policy, jit, cache_size
         self.device = None if device is None else _device_name(device)
         self._inputs = list(graph.inputs)
         self._open: Shapes = tuple(graph.nodes[name].attr("shape") for name in graph.inputs.values())
@@ -73,6 +69,7 @@ class Resolver:
         self._own: OrderedDict[Shapes, _Entry] = OrderedDict()  # the least recently used first
         self._sightings: OrderedDict[Shapes, tuple[int, float]] = OrderedDict()  # how many, since when
         self._evicted: OrderedDict[Shapes, None] = OrderedDict()
+        self._tuned: dict[Shapes, None] = {}
         self._lock = threading.Lock()  # never held for long, so that hits go on during a trace
         self._building = threading.RLock()
 
@@ -81,12 +78,12 @@ class Resolver:
         """If so, the order of calls matters."""
         return keeps_state(self.graph)
 
-    @property
-    def engine(self) -> Engine:
+    def load(self) -> Engine:
+        """Reads the weights onto the device, unless that has been done."""
         if self._engine is None:
-            from jupyter_varshape.runtime.engine import Engine
+            with self._building, uninterrupted():
+                from jupyter_varshape.runtime.engine import Engine
 
-            with self._building:
                 if self._engine is None:
                     start = perf_counter()
                     engine = Engine(self.source, self.graph, self.device, self.jit)
@@ -94,9 +91,11 @@ class Resolver:
                     self._engine = engine
         return self._engine
 
+    engine = property(load)
+
     def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Inside a tf.function, the network becomes part of that function and nothing is counted."""
-        engine = self.engine
+        engine = self._engine or self.load()
         tensors = engine.tensors(inputs)
         if engine.is_tracing():
             return engine.inline(tensors)
@@ -106,6 +105,10 @@ class Resolver:
         self.stats.called(shapes, entry.kind, perf_counter() - start, cold, not (traced or compiled))
         self.stats.announce()
         return outputs
+
+    def zeros(self, shapes: Mapping[str, Sequence[int]]) -> dict[str, Any]:
+        """Inputs of these shapes."""
+        return dict(zip(self._inputs, self.load().zeros(self._checked(shapes)), strict=True))
 
     def concrete(self, shapes: Mapping[str, Sequence[int]]) -> Any:
         """The ConcreteFunction for exactly these shapes."""
@@ -132,7 +135,7 @@ class Resolver:
                 entry, _ = self._own_entry(each, "warm-up")
             if may_run:
                 with suppress(ModelError):  # Zeros need not be valid data. A real call will tell.
-                    self._run(entry, self.engine.zeros(each), each)
+                    self._run(entry, self.load().zeros(each), each)
             self.stats.announce()
 
     def _resolve(self, shapes: Shapes, now: float) -> tuple[_Entry, bool]:
@@ -161,12 +164,12 @@ class Resolver:
             if count + 1 < OWN_AT_CALL:
                 _remember(self._sightings, shapes, (count + 1, since))
                 return False
-            # Only a function that lay idle all that while gives way, or many shapes in turn would trace for ever.
+            # Only a function that lay idle all that while gives way, or shapes in turn would trace for ever.
             return len(self._own) < self.cache_size or next(iter(self._own.values())).used_at < since
 
     def _generic_entry(self, shapes: Shapes, cause: str) -> tuple[_Entry, bool]:
         if self._generic is None:
-            with self._building:
+            with self._building, uninterrupted():
                 if self._generic is None:
                     entry, seconds = self._trace(self._open, "generic")
                     self._generic = entry
@@ -175,7 +178,7 @@ class Resolver:
         return self._generic, False
 
     def _own_entry(self, shapes: Shapes, reason: str) -> tuple[_Entry, bool]:
-        with self._building:
+        with self._building, uninterrupted():
             if entry := self._cached(shapes, perf_counter()):
                 return entry, False
             entry, seconds = self._trace(shapes, "own")
@@ -195,12 +198,14 @@ class Resolver:
         return difference(self._inputs, shapes, self._own) or "first call"
 
     def _trace(self, shapes: Shapes, kind: str) -> tuple[_Entry, float]:
-        engine, start = self.engine, perf_counter()
-        return _Entry(engine.trace(shapes), kind, start), perf_counter() - start
+        engine, start = self.load(), perf_counter()
+        # XLA compiles each function anew, whereas cuDNN's choices serve the whole process.
+        compiled = {} if self.jit else self._tuned
+        return _Entry(engine.trace(shapes), kind, start, compiled), perf_counter() - start
 
     def _run(self, entry: _Entry, tensors: list[Any], shapes: Shapes) -> tuple[dict[str, Any], float, bool]:
         """The outputs, the run's time if it had to optimise or compile, and whether it compiled."""
-        compiler = self.engine.compiler
+        compiler = self.load().compiler
         if entry.has_run and (not compiler or shapes in entry.compiled):
             return entry.function(tensors), 0.0, False
         start = perf_counter()

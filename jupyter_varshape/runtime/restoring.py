@@ -1,6 +1,8 @@
 """What a SavedModel's variables and tables hold once it is loaded."""
 
+from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from jupyter_varshape.graph.emit import emit
 from jupyter_varshape.graph.inline import parse_ref
 from jupyter_varshape.graph.nodes import Graph, Node, make_node
 from jupyter_varshape.graph.source import Source
+from jupyter_varshape.runtime.shapes import fits
 from jupyter_varshape.runtime.state import REFERENCE_VARIABLES
 from jupyter_varshape.runtime.tables import TABLE_OPS, Contents, contents_of
 
@@ -47,20 +50,32 @@ def restore(source: Source, graph: Graph) -> dict[str, Stored]:
         if "Op type not registered" in str(error):
             raise explained(error, "load the model", _COPY_AGAIN) from None
         _require(assets.values())
-        if not has_weights and meta.saver_def.restore_op_name:
-            raise ModelError(
-                f"The weights are missing: there is no {checkpoint}.index. {_COPY_AGAIN} "
-                "Sizes and tables need no weights."
-            ) from None
-        raise ModelError(
-            f"The weights or assets in {source.path} are incomplete or damaged ({cause_of(error)}). {_COPY_AGAIN}"
-        ) from None
+        raise ModelError(_why_not_loaded(error, checkpoint, bool(meta.saver_def.restore_op_name))) from None
+    for node in holders:
+        if node.op == "VarHandleOp" and isinstance(value := stored[node.name], np.ndarray):
+            _require_fit(node, value)
     _require(file for file in stored.values() if isinstance(file, Path))
     return stored
 
 
+def _why_not_loaded(error: Exception, checkpoint: Path, needs_weights: bool) -> str:
+    folder = checkpoint.parent.parent
+    if needs_weights and not checkpoint.with_suffix(".index").is_file():
+        return (
+            f"The weights are missing: there is no {checkpoint}.index. {_COPY_AGAIN} "
+            "Sizes and tables need no weights."
+        )
+    for file in checkpoint.parent.glob("variables.*"):
+        with suppress(OSError), file.open("rb") as content:
+            if content.read(24) == b"version https://git-lfs.":
+                return f"{file} is a Git LFS pointer. Fetch the weights with `git lfs pull`."
+    if "[" in str(folder) and "matching files" in str(error):
+        return f"TensorFlow takes the brackets in {folder} for a pattern. Rename the folder."
+    return f"The weights or assets in {folder} are incomplete or damaged ({cause_of(error)}). {_COPY_AGAIN}"
+
+
 def _read_checkpoint(meta: Any, checkpoint: Path, wanted: set[str]) -> dict[str, Stored]:
-    """By object, as tf.saved_model.load does. The restore op of some Keras 3 models misses their variables."""
+    """By object, as tf.saved_model.load does. The restore op of some Keras 3 models misses variables."""
     objects = meta.object_graph_def
     numbers = {
         name: number
@@ -73,12 +88,36 @@ def _read_checkpoint(meta: Any, checkpoint: Path, wanted: set[str]) -> dict[str,
     }
     reader = tf.train.load_checkpoint(str(checkpoint))
     saved = TrackableObjectGraph.FromString(reader.get_tensor("_CHECKPOINTABLE_OBJECT_GRAPH")).nodes
+    matches = _matches(objects.nodes, saved)
     return {
         name: _array(reader.get_tensor(attribute.checkpoint_key))
         for name, number in numbers.items()
-        for attribute in saved[number].attributes
+        if number in matches
+        for attribute in saved[matches[number]].attributes
         if attribute.name == "VARIABLE_VALUE"
     }
+
+
+def _matches(objects: Any, saved: Any) -> dict[int, int]:
+    """The checkpoint's number for each object: another, if a later checkpoint was put in its place."""
+    matches, pending = {0: 0}, deque([0])
+    while pending:
+        number = pending.popleft()
+        by_name = {child.local_name: child.node_id for child in saved[matches[number]].children}
+        for child in objects[number].children:
+            if child.node_id not in matches and child.local_name in by_name:
+                matches[child.node_id] = by_name[child.local_name]
+                pending.append(child.node_id)
+    return matches
+
+
+def _require_fit(variable: Node, value: np.ndarray) -> None:
+    dtype, shape, found = variable.attr("dtype"), variable.attr("shape"), tf.as_dtype(value.dtype).name
+    if found != dtype or not fits((value.shape,), (shape,)):
+        raise ModelError(
+            f"The weights belong to another model: {variable.name} is {dtype} {shape} in the graph, and "
+            f"{found} {value.shape} in the variables folder. {_COPY_AGAIN}"
+        )
 
 
 def _run_loading(

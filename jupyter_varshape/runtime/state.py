@@ -47,7 +47,8 @@ def with_resource_variables(graph: Graph) -> Graph:
         name = node.name
         if node.op in REFERENCE_VARIABLES:
             dtypes[name] = node.attr("dtype")
-            node = make_node(name, "VarHandleOp", dtype=dtypes[name], shared_name=node.attr("shared_name"))
+            names = {attr: node.attr(attr) for attr in ("container", "shared_name")}
+            node = make_node(name, "VarHandleOp", dtype=dtypes[name], **names)
         elif any(source in dtypes for source, _ in node.inputs):
             kept = int(_takes_reference(node))
             inputs = [
@@ -105,6 +106,6 @@ def only_read(graph: Graph) -> dict[str, list[Node]]:
     return {node.name: consumers[node.name] for node in handles if identity_of(node) not in excluded}
 
 
-def identity_of(holder: Node) -> tuple[str, str]:
+def identity_of(holder: Node) -> tuple[str, str, str]:
     """Nodes that agree in this stand for one variable or table."""
-    return holder.op, holder.attr("shared_name") or holder.name
+    return holder.op, holder.attr("container"), holder.attr("shared_name") or holder.name

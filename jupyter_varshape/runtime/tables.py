@@ -48,7 +48,7 @@ class Table(tf.saved_model.experimental.TrackableResource):  # type: ignore[misc
         self._keys = tf.constant(contents.keys, key_dtype)
         self._values = tf.constant(contents.values, value_dtype)
         self._initialize()
-        # As `_destroy_resource` this would be saved, and a signature would stop working once its model is dropped.
+        # As `_destroy_resource` this would be saved, and a signature would break once its model is dropped.
         weakref.finalize(self, _destroy, self.resource_handle).atexit = False
 
     def _create_resource(self) -> tf.Tensor:

@@ -1,9 +1,14 @@
+import itertools
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
+from jupyter_varshape.graph.reading import read
+from jupyter_varshape.runtime.resolver import Resolver
 
-@pytest.fixture
+
+@pytest.fixture(scope="session")
 def assert_same():
     """Equal keys, shapes and dtypes, and floats equal to 1e-4 of the largest."""
 
@@ -35,3 +40,46 @@ def save_program(tmp_path):
         return str(tmp_path / "again")
 
     return save
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Saves a function of some tensors, with what it holds, and gives the folder."""
+    numbers = itertools.count()
+
+    def save(function, *specs, jit_compile=None, **held):
+        module = tf.Module()
+        for name, each in held.items():
+            setattr(module, name, each)
+        specs = [each if isinstance(each, tf.TensorSpec) else tf.TensorSpec(each) for each in specs]
+        module.serve = tf.function(function, specs, autograph=False, jit_compile=jit_compile)
+        folder = tmp_path / f"model_{next(numbers)}"
+        tf.saved_model.save(module, str(folder), module.serve)
+        return folder
+
+    return save
+
+
+@pytest.fixture
+def saved_v1(tmp_path):
+    """The same with a session. `build` gives the outputs for the placeholder x."""
+
+    def save(build, shape, dtype=tf.float32):
+        v1, folder = tf.compat.v1, tmp_path / "model_v1"
+        with tf.Graph().as_default(), v1.Session() as session:
+            x = v1.placeholder(dtype, shape, "x")
+            outputs = build(x)
+            session.run(v1.global_variables_initializer())
+            v1.saved_model.simple_save(session, str(folder), {"x": x}, outputs, v1.tables_initializer())
+        return folder
+
+    return save
+
+
+@pytest.fixture
+def resolver_of():
+    def make(model, *arguments, **options):
+        source = read(model)
+        return Resolver(source, source.graph, *arguments, **options)
+
+    return make

@@ -1,0 +1,81 @@
+"""Models that are in memory, and .keras files."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import jupyter_varshape as vs
+from jupyter_varshape.errors import ModelError
+
+
+def small_keras_model():
+    layers = keras.layers
+    model = keras.Sequential(
+        [keras.Input((None, None, 3)), layers.Conv2D(4, 3), layers.BatchNormalization(), layers.Dropout(0.5)]
+    )
+    random = np.random.default_rng(0)
+    model.set_weights([random.uniform(0.5, 1.5, each.shape) for each in model.weights])
+    return model, random.normal(size=(2, 5, 6, 3)).astype("float32")
+
+
+def test_a_live_model_shows_its_training(assert_same):
+    network, x = small_keras_model()
+    model = vs.load(network)
+    assert_same(model(x), {"output_0": network(x)})
+    network.set_weights([each * 2 for each in network.get_weights()])
+    assert_same(model(x), {"output_0": network(x)})
+
+
+def test_keras_file(tmp_path, assert_same):
+    network, x = small_keras_model()
+    network.save(tmp_path / "small.keras")
+    assert_same(vs.load(tmp_path / "small.keras")(x), {"output_0": network(x)})
+
+
+def test_keras_file_loads_in_safe_mode(tmp_path):
+    keras.Sequential([keras.Input((3,)), keras.layers.Lambda(lambda x: x + 1)]).save(tmp_path / "code.keras")
+    with pytest.raises(ModelError, match=r"safe mode.*load it yourself"):
+        vs.load(tmp_path / "code.keras")
+
+
+def test_inputs_are_named_as_a_saved_signature_would_name_them(tmp_path):
+    class Words(tf.Module):
+        @tf.function(input_signature=[tf.TensorSpec([None], tf.string), tf.TensorSpec([], tf.int32, "extra")])
+        def __call__(self, words, more):
+            return tf.strings.length(words) + more
+
+    tf.saved_model.save(Words(), str(tmp_path))
+    assert vs.load(Words()).inputs.keys() == vs.load(tmp_path).inputs.keys() == {"words", "extra"}
+
+
+@pytest.mark.parametrize("wrap", [tf.function, lambda function: function])
+def test_declared_inputs_go_to_the_parameters_of_their_names(wrap):
+    model = vs.load(wrap(lambda top, bottom: top / bottom), "bottom: (N, 2)\ntop: (N, 2)")
+    outputs = model({"top": np.full((1, 2), 6.0), "bottom": np.full((1, 2), 3.0)})
+    assert outputs["output_0"].numpy().tolist() == [[2, 2]]
+
+
+def test_a_live_module_shares_its_state_and_its_tables():
+    class Counter(tf.Module):
+        def __init__(self):
+            self.total = tf.Variable(0)
+            self.table = tf.lookup.StaticHashTable(
+                tf.lookup.KeyValueTensorInitializer(["a", "b"], [1, 10]), 0
+            )
+
+        @tf.function(input_signature=[tf.TensorSpec([None], tf.string)])
+        def count(self, words):
+            return self.total.assign_add(tf.reduce_sum(self.table.lookup(words)))
+
+    counter = Counter()
+    model = vs.load(counter)
+    assert [int(model(np.array(["a", "b", "c"]))["output_0"]) for _ in range(2)] == [11, 22]
+    assert int(counter.total) == 22
+
+
+def test_a_loaded_saved_model_runs(saved):
+    scale = tf.Variable(3.0)
+    loaded = tf.saved_model.load(str(saved(lambda x: {"y": x * scale}, (None,), scale=scale)))
+    for given in loaded, loaded.serve, loaded.signatures["serving_default"]:
+        assert vs.load(given)(np.ones(2))["y"].numpy().tolist() == [3, 3]
