@@ -1,6 +1,7 @@
 """A GraphDef and its function library as one flat graph."""
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 from jupyter_varshape.errors import ModelError
@@ -45,6 +46,7 @@ class Library:
         self.functions = {function.signature.name: function for function in graph_def.library.function}
         self.definitions = Definitions(described_ops)
         self.protos = {proto.name: proto for proto in graph_def.node}
+        self._sizes: dict[str, int] = {}
 
     def function(self, name: str) -> Any:
         if name not in self.functions:
@@ -52,6 +54,19 @@ class Library:
                 f"The graph is damaged: it calls a function {name!r} that it lacks. Save it again."
             )
         return self.functions[name]
+
+    @cached_property
+    def largest_function(self) -> int:
+        return max(map(self._inlined_size, self.functions), default=0)
+
+    def _inlined_size(self, name: str, depth: int = 0) -> int:
+        """How many nodes a call of a function comes to."""
+        if name not in self._sizes and name in self.functions and depth < MAX_NESTING:
+            self._sizes[name] = 0
+            protos = self.functions[name].node_def
+            called = [p.attr["f"].func.name if p.op in _CALLS else p.op for p in protos]
+            self._sizes[name] = len(protos) + sum(self._inlined_size(each, depth + 1) for each in called)
+        return self._sizes.get(name, 0)
 
     def flatten(
         self, inputs: Mapping[str, Node], outputs: Mapping[str, Ref], effects: Iterable[str] = ()
@@ -88,7 +103,9 @@ class _Flattening:
 
     def add(self, nodes: list[Node]) -> None:
         self.count[0] += len(nodes) + 1
-        if self.count[0] > MAX_NODES:
+        # Calls that multiply at each level are seen through, long before the nodes are made.
+        is_large = self.count[0] > MAX_NODES // 20
+        if self.count[0] > MAX_NODES or (is_large and self.library.largest_function > MAX_NODES):
             raise ModelError(f"The graph has over {MAX_NODES:,} nodes once its calls are inlined: the limit.")
         self.taken.update([node.name for node in nodes])
         for node in nodes:

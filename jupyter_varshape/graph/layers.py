@@ -51,7 +51,7 @@ def name_layers(graph: Graph) -> dict[str, str]:
 
 def _layer_names(scopes: Iterable[str], fed: set[str], nodes: Container[str]) -> dict[str, str]:
     roots = {scope.partition("/")[0] for scope in fed}
-    root = roots.pop() if len(roots) == 1 and any("/" in scope for scope in fed) else None
+    root = roots.pop() if len(roots) == 1 and any(map(_has_a_layer_below, fed)) else None
     paths = {scope: _outside_internals(scope, root, nodes) for scope in scopes}
     used = {paths[scope] for scope in fed} - {()}
     shared = 0
@@ -63,6 +63,10 @@ def _layer_names(scopes: Iterable[str], fed: set[str], nodes: Container[str]) ->
         scope: "/".join(part.removesuffix("_1") if suffixed else part for part in path[shared:])
         for scope, path in paths.items()
     }
+
+
+def _has_a_layer_below(scope: str) -> bool:
+    return "/" in scope and not _INTERNAL.fullmatch(scope.split("/")[1])
 
 
 def _outside_internals(scope: str, root: str | None, nodes: Container[str]) -> tuple[str, ...]:

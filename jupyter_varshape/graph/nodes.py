@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from jupyter_varshape.errors import ModelError
 from jupyter_varshape.graph.op_defs import BUILT_IN, Definition
 from jupyter_varshape.graph.protos import NodeDef
 from jupyter_varshape.graph.values import DTYPE_NAMES, read_attr, write_attr
@@ -26,11 +27,17 @@ class Node:
     bodies: Mapping[str, list[Graph]] | None = None  # the functions of While, If and Case, by attribute
 
     def attr(self, name: str, default: Any = None) -> Any:
-        attrs = self.proto.attr
+        attrs, definition = self.proto.attr, self.definition
         if name in attrs:
-            return read_attr(attrs[name])
-        found = self.definition.defaults.get(name) if self.definition else None
-        return default if found is None else found
+            field = (attr := attrs[name]).WhichOneof("value")
+            if not definition or definition.fields.get(name, field) == field:
+                return read_attr(attr, field)
+        elif not definition or name not in definition.fields:
+            return default
+        elif name in definition.defaults:
+            found = definition.defaults[name]
+            return default if found is None else found
+        raise ModelError(f"The graph is damaged: {self.name} has no valid {name!r}. Save it again.")
 
     def outputs(self) -> list[tuple[str, int, str]]:
         """For each output: the argument that it belongs to, its place there, and its dtype."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from jupyter_varshape.graph.protos import OpList
-from jupyter_varshape.graph.values import read_attr
+from jupyter_varshape.graph.values import field_for, read_attr
 
 REGISTRY_FILE = Path(__file__).with_name("op_defs.pb")
 
@@ -18,7 +18,12 @@ class Definition:
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
-        return {attr.name: read_attr(attr.default_value) for attr in self.proto.attr}
+        given = (attr for attr in self.proto.attr if attr.HasField("default_value"))
+        return {a.name: read_attr(a.default_value, a.default_value.WhichOneof("value")) for a in given}
+
+    @cached_property
+    def fields(self) -> dict[str, str]:
+        return {name: field_for(kind) for name, kind in self.kinds.items()}
 
     @cached_property
     def kinds(self) -> dict[str, str]:

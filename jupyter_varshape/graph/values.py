@@ -69,8 +69,13 @@ _READERS: dict[str, Any] = {
 _KINDS = {"int": "i", "float": "f", "bool": "b", "string": "s"}
 
 
-def read_attr(attr: Any) -> Any:
-    kind = attr.WhichOneof("value")
+def field_for(kind: str) -> str:
+    """Where a message keeps an attribute whose type is `kind`, such as "int" or "list(int)"."""
+    return "list" if kind.startswith("list") else _KINDS.get(kind, kind)
+
+
+def read_attr(attr: Any, kind: str) -> Any:
+    """`kind` is the field that is set."""
     if kind == "list":
         for field, items in attr.list.ListFields():
             return list(map(_READERS[field.name], items) if field.name in _READERS else items)
@@ -94,7 +99,7 @@ _WRITERS: dict[str, Any] = {
 def write_attr(kind: str, value: Any) -> Any:
     """`kind` is the attribute's type as an op's definition gives it, such as "list(int)"."""
     item = kind.removeprefix("list(").removesuffix(")")
-    write, field = _WRITERS.get(item, lambda plain: plain), _KINDS.get(item, item)
+    write, field = _WRITERS.get(item, lambda plain: plain), field_for(item)
     if item == kind:
         return AttrValue(**{field: write(value)})
     return AttrValue(list={field: [write(each) for each in value]})

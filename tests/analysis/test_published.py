@@ -30,7 +30,7 @@ def signature_of(path, inputs=None, outputs=None):
         ("cases/fixed_avgpool", 56, span((49, 56)), span((57, 104))),
         ("cases/vit_positions", 32, span((32, 39)), set()),
         ("models/mtcnn_pnet", 20, span((12, 130)), span((10, 11))),
-        ("models/mlnet_cifar_variadic", 32, {31, 32}, {57, 58, 83, 84, 109, 110}),
+        ("models/mlnet_cifar_variadic", 32, {31, 32}, {4, 5, 6, 57, 58, 83, 84, 109, 110}),
         ("models/fsrcnn_x3", 5, span((1, 130)), set()),
         ("models/espcn_x2", 5, span((1, 130)), set()),
     ],

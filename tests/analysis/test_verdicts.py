@@ -16,7 +16,7 @@ CASES = {
     cases.unet: (8, set()),
     cases.inception_block: (8, set()),
     cases.pyramid: (8, {1, 2}),
-    cases.valid_stack: (8, {3, 4}),
+    cases.valid_stack: (8, {1, 2, 3, 4}),
     cases.flatten_dense: (8, set()),
     cases.folding: (8, {11, 12, 17, 18, 23, 24}),
     cases.fixed_window: (8, set(range(9, 15))),

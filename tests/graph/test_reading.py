@@ -59,8 +59,8 @@ def test_keras_files_load_in_safe_mode(tmp_path):
 def test_analysis_imports_no_tensorflow_and_reads_no_weights(saved, tmp_path):
     shutil.copy(saved / "saved_model.pb", tmp_path)
     script = (
-        "import sys, jupyter_varshape as vs; m = vs.load(sys.argv[1], '(N, C, H?, W?)'); m.table(); m.changes;"
-        "str(m.check(H=5, W=5)); print(m.summary, 'tensorflow' in sys.modules)"
+        "import sys, jupyter_varshape as vs; m = vs.load(sys.argv[1], '(N, C, H?, W?)'); m.table();"
+        "m.changes; str(m.check(H=5, W=5)); print(m.summary, 'tensorflow' in sys.modules)"
     )
     done = subprocess.run(
         [sys.executable, "-c", script, tmp_path], capture_output=True, text=True, check=True
@@ -89,11 +89,9 @@ def test_several_signatures_are_listed(tmp_path):
 
 
 def chain(length):
-    graph = text_format.Parse(
-        'versions { producer: 99 } node { name: "n0" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } }'
-        'attr { key: "shape" value { shape { dim { size: -1 } dim { size: 3 } } } } }',
-        GraphDef(),
-    )
+    graph = GraphDef(versions={"producer": 99})
+    shape = {"shape": {"dim": [{"size": -1}, {"size": 3}]}}
+    graph.node.add(name="n0", op="Placeholder", attr={"dtype": {"type": "DT_FLOAT"}, "shape": shape})
     for place in range(length):
         graph.node.add(name=f"n{place + 1}", op="Relu", input=[f"n{place}"], attr={"T": {"type": "DT_FLOAT"}})
     return graph
