@@ -36,7 +36,7 @@ def sweep(model: Model, fixed: Mapping[str, Any], targets: Sequence[int] | None)
     free = [name for name, axis in model.axes.items() if axis.varies and name not in fixed]
     lengths = [name for name in free if model.axes[name].role != "N"]
     wanted = [dict.fromkeys(lengths or free, size) for size in targets or (_SIDES if lengths else _BATCHES)]
-    found = [model.nearest(**sizes, **fixed) for sizes in wanted]
+    found = [model.nearest("nearest", **sizes, **fixed) for sizes in wanted]
     moving = [{name: sizes[name] for name in lengths or free} | sizes for sizes in found]
     return list({tuple(sizes.items()): sizes for sizes in moving}.values())
 
@@ -67,7 +67,7 @@ def measure(
 
 
 def _timed_calls(model: Model, sizes: Mapping[str, Any], calls: int) -> list[float]:
-    inputs = model.resolver.zeros(model.input_shapes(**sizes))
+    inputs = model.resolver.zeros({key: shape or () for key, shape in model.input_shapes(**sizes).items()})
     times = []
     for _ in range(calls):
         start = perf_counter()
@@ -98,4 +98,4 @@ class Plot:
     def show(self) -> None:
         picture = io.BytesIO()
         self.figure.savefig(picture, format="png")
-        display(Image(picture.getvalue(), alt="Latency and memory against size"))  # type: ignore[no-untyped-call]
+        display(Image(picture.getvalue(), alt="Latency and memory against size"))

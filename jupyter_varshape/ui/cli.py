@@ -69,7 +69,7 @@ def _answer(command: str, arguments: Namespace) -> int:
     return NOT_OK if command == "check" and not model.accepts(**sizes) else OK
 
 
-def _blocks(command: str, model: Model, sizes: Mapping[str, Any], arguments: Namespace) -> list[Block]:
+def _blocks(command: str, model: Model, sizes: Mapping[str, int], arguments: Namespace) -> list[Block]:
     if command == "sizes":
         return views.accepted(model, sizes)
     if command == "table":
@@ -77,7 +77,7 @@ def _blocks(command: str, model: Model, sizes: Mapping[str, Any], arguments: Nam
     return [views.verdict(model, sizes)]
 
 
-def _data(command: str, model: Model, sizes: Mapping[str, Any], arguments: Namespace) -> dict[str, Any]:
+def _data(command: str, model: Model, sizes: Mapping[str, int], arguments: Namespace) -> dict[str, Any]:
     if command == "sizes":
         axes = {
             name: {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -19,6 +19,8 @@ from jupyter_varshape.ui.starter import starter_cell
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from jupyter_varshape.feed.results import Result
 
 _RESULTS_SHOWN = 20
 _FITTING = ("on_mismatch", "restore", "preprocess", "pad_mode", "pad_value")
@@ -62,7 +64,7 @@ def name_option(meaning: str) -> Callable[[Parser], object]:
 def _fitting(parser: Parser) -> None:
     add = parser.add_argument_group("fitting the data").add_argument
     add("--on-mismatch", choices=("error", "pad", "resize"), help="what happens to a size that is refused")
-    add("--pad-mode", metavar="MODE", help="such as constant or reflect")
+    add("--pad-mode", choices=("constant", "edge", "reflect", "symmetric"), help="what fills the padding")
     add("--pad-value", metavar="VALUE", type=float, help="for constant padding")
     add("--restore", action="store_true", default=None, help="bring outputs back to each image's own size")
     add(
@@ -75,7 +77,7 @@ def _fitting(parser: Parser) -> None:
 def init(host: Terminal, arguments: Namespace) -> None:
     """Write a starter %%varshape cell for a model."""
     cell = starter_cell(model_of(host, arguments), arguments, host.shell.user_ns)
-    host.shell.set_next_input(cell, replace=True)  # type: ignore[no-untyped-call]
+    host.shell.set_next_input(cell, replace=True)
 
 
 @command(Parser.add_sizes)
@@ -136,9 +138,10 @@ def run(host: Terminal, arguments: Namespace) -> None:
         results.save(arguments.out, arguments.overwrite)
         Document(Paragraph(f"Saved in {arguments.out}.")).show()
         return
+    remaining: Iterator[Result] = results
     if arguments.name:
-        results = host.shell.user_ns[arguments.name] = list(results)
-    remaining = iter(results)
+        kept = host.shell.user_ns[arguments.name] = list(results)
+        remaining = iter(kept)
     rows = [[str(each.key), _outcome(each)] for each in islice(remaining, _RESULTS_SHOWN)]
     blocks: list[Block] = [Table([Column("Item", "code"), Column("Outputs", "code")], rows)]
     if more := sum(1 for _ in remaining):
@@ -148,9 +151,9 @@ def run(host: Terminal, arguments: Namespace) -> None:
     Document(*blocks).show()
 
 
-def _outcome(result: Any) -> str:
-    if result.error:
-        return f"error: {result.error.splitlines()[0]}"
+def _outcome(result: Result) -> str:
+    if result.outputs is None:
+        return f"error: {str(result.error).splitlines()[0]}"
     return ", ".join(f"{name} {shape_text(array.shape)}" for name, array in result.outputs.items())
 
 

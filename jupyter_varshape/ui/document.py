@@ -33,7 +33,7 @@ class Paragraph:
 
 @dataclass(frozen=True)
 class Callout:
-    """A verdict. Its first line is the headline, and the rest keeps its alignment."""
+    """A verdict. Its first line is the headline, and indented lines keep their alignment."""
 
     status: str
     words: str
@@ -42,8 +42,8 @@ class Callout:
         return self.words
 
     def html(self) -> str:
-        headline, _, rest = escape(self.words).partition("\n")
-        details = f"<pre>{rest}</pre>" if rest else ""
+        headline, *rest = escape(self.words).split("\n")
+        details = "".join(f"<pre>{line}</pre>" if line[:1] == " " else f"<div>{line}</div>" for line in rest)
         return (
             f'<div class="vs-verdict vs-{self.status}">'
             f"<p>{_sign(self.status)} <b>{headline}</b></p>{details}</div>"
@@ -123,7 +123,7 @@ class Document:
     def show(self) -> None:
         from IPython.display import display
 
-        display(self)  # type: ignore[no-untyped-call]
+        display(self)
 
 
 def printable(text: str) -> str:

@@ -39,13 +39,13 @@ class Explorer(anywidget.AnyWidget):
         self._sizes |= sizes
         self._locked = self._plane is not None and len({self._sizes[name] for name in self._plane}) == 1
         self._corner: list[int] = []
-        self._snapshot_class, self._snapshot = f"vs-snapshot-{uuid4().hex}", DisplayHandle()  # type: ignore[no-untyped-call]
+        self._snapshot_class, self._snapshot = f"vs-snapshot-{uuid4().hex}", DisplayHandle()
         self.on_msg(lambda _widget, request, _buffers: self._receive(request))
 
     def show(self) -> None:
         view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
-        display({"application/vnd.jupyter.widget-view+json": view, "text/plain": ""}, raw=True)  # type: ignore[no-untyped-call]
-        self._snapshot.display(self._document())  # type: ignore[no-untyped-call]
+        display({"application/vnd.jupyter.widget-view+json": view, "text/plain": ""}, raw=True)
+        self._snapshot.display(self._document())
 
     def close(self) -> None:
         super().close()
@@ -63,7 +63,7 @@ class Explorer(anywidget.AnyWidget):
                 self._sizes, self._locked = request["sizes"], request["locked"]
                 self.send({"view": self._view()})
             else:
-                self._snapshot.update(self._document())  # type: ignore[no-untyped-call]
+                self._snapshot.update(self._document())
         except Exception as error:
             self.send({"error": str(error)})  # The front end sends nothing more until it has a reply.
             if not isinstance(error, VarshapeError):
@@ -73,7 +73,7 @@ class Explorer(anywidget.AnyWidget):
         layers = [
             {"name": row.name, "kind": row.kind, "formula": row.formula, "condition": row.condition}
             | {"parameters": row.parameters or 0}
-            for row in self._model.rows(**self._sizes)
+            for row in self._model.rows("layer", **self._sizes)
         ]
         axes = [self._slider(name) for name in self._varying]
         return {"axes": axes, "plane": self._plane, "layers": layers, "snapshot": self._snapshot_class}
@@ -92,7 +92,7 @@ class Explorer(anywidget.AnyWidget):
         }
 
     def _view(self) -> dict[str, Any]:
-        rows, verdict = self._model.rows(**self._sizes), self._model.check(**self._sizes)
+        rows, verdict = self._model.rows("layer", **self._sizes), self._model.check(**self._sizes)
         headline, _, explanation = str(verdict).partition("\n")
         return {
             "sizes": self._sizes,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
-from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
@@ -17,7 +16,7 @@ from jupyter_varshape.ui import views
 from jupyter_varshape.ui.arguments import HelpShown, Parser
 from jupyter_varshape.ui.cells import run_in
 from jupyter_varshape.ui.commands import COMMANDS, Command, name_option
-from jupyter_varshape.ui.completion import completions
+from jupyter_varshape.ui.completion import Completer
 from jupyter_varshape.ui.document import Block, Column, Document, Paragraph, Table
 from jupyter_varshape.ui.naming import MODEL_HELP, bind, loaded
 from jupyter_varshape.ui.notebook import Notebook, Terminal
@@ -35,16 +34,8 @@ name_option("bind the watch to this name")(_WATCH)
 
 def register(shell: InteractiveShell) -> None:
     if earlier := shell.magics_manager.registry.get(VarshapeMagics.__name__):
-        earlier.host.close()
-    magics = VarshapeMagics(shell)
-    shell.register_magics(magics)
-    if not earlier:
-        for magic in "%varshape", "%%varshape":
-            shell.set_hook("complete_command", _complete, str_key=magic)  # type: ignore[no-untyped-call]
-
-
-def _complete(shell: InteractiveShell, event: Any) -> list[str]:
-    return completions(event.text_until_cursor, Terminal(shell).models(), _DECLARE)
+        earlier.close()
+    shell.register_magics(VarshapeMagics(shell))
 
 
 @magics_class
@@ -52,6 +43,12 @@ class VarshapeMagics(Magics):
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell)
         self.host = Notebook(shell) if hasattr(shell, "kernel") else Terminal(shell)
+        self._matcher = Completer(self.host.models, _DECLARE).match
+        shell.Completer.custom_matchers.append(self._matcher)
+
+    def close(self) -> None:
+        self.host.shell.Completer.custom_matchers.remove(self._matcher)
+        self.host.close()
 
     @no_var_expand
     @cell_magic("varshape")
@@ -103,18 +100,16 @@ class VarshapeMagics(Magics):
         shell = self.host.shell
         with suppress(HelpShown):
             arguments = _WATCH.parse(self._words(line))
-            watch = jupyter_varshape.retracing(
-                arguments.function and value_of(arguments.function, shell.user_ns)
-            )
+            watch = jupyter_varshape.watch(arguments.function and value_of(arguments.function, shell.user_ns))
             if arguments.name:
                 shell.user_ns[arguments.name] = watch
             try:
                 with watch:
                     value = run_in(shell, cell)
                 if value is not None:
-                    display(value)  # type: ignore[no-untyped-call]
+                    display(value)
             finally:
-                display(watch)  # type: ignore[no-untyped-call]
+                display(watch)
 
     def _words(self, line: str) -> list[str]:
         return split(line, self.host.shell.user_ns)
@@ -138,7 +133,7 @@ def _commands() -> list[Block]:
     return [
         Table([Column("Command", "code"), Column("What it does", "prose")], rows),
         Paragraph(
-            "Each takes a MODEL, which is a name or a path. --help after a command lists its options.",
+            "A model is given by its name or its path. --help after a command lists its options.",
             "quiet",
         ),
     ]

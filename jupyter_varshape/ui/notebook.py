@@ -72,8 +72,8 @@ class Notebook(Terminal):
         explorer.show()
 
     def follow(self, stats: Stats) -> None:
-        handle, shown = DisplayHandle(), counts(stats)  # type: ignore[no-untyped-call]
-        handle.display(Document(*statistics(stats)))  # type: ignore[no-untyped-call]
+        handle, shown = DisplayHandle(), counts(stats)
+        handle.display(Document(*statistics(stats)))
         with self._refreshing:
             self._followed[handle] = stats, shown
         self._cell_views().callback(self._unfollow, handle)

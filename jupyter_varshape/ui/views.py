@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
 
+from jupyter_varshape.analysis.table import Row
+from jupyter_varshape.model import Model
+from jupyter_varshape.symbolic.sizeset import SizeSet
 from jupyter_varshape.ui.document import Block, Callout, Column, Paragraph, Table
 from jupyter_varshape.ui.formats import count, memory, shape_text, sizes_text
-
-if TYPE_CHECKING:
-    from jupyter_varshape.model import Model
 
 _LAYER_COLUMNS = (
     Column("Layer", "code"),
@@ -33,12 +32,12 @@ def overview(model: Model) -> list[Block]:
     return blocks
 
 
-def verdict(model: Model, sizes: Mapping[str, Any]) -> Callout:
+def verdict(model: Model, sizes: Mapping[str, int]) -> Callout:
     found = model.check(**sizes)
     return Callout(found.status, str(found))
 
 
-def layers(model: Model, sizes: Mapping[str, Any], level: str = "layer") -> list[Block]:
+def layers(model: Model, sizes: Mapping[str, int], level: str = "layer") -> list[Block]:
     """The verdict at these sizes, the table and its totals."""
     found, rows = model.check(**sizes), model.rows(level, **sizes)
     cells = [
@@ -49,9 +48,9 @@ def layers(model: Model, sizes: Mapping[str, Any], level: str = "layer") -> list
         for row in rows
     ]
     totals = {
-        "parameters": count(sum(row.parameters or 0 for row in rows)),
-        "of activations": memory(sum(row.activation_bytes or 0 for row in rows)),
-        "multiply-adds": count(sum(row.multiply_adds or 0 for row in rows)),
+        "parameters": _total([row.parameters for row in rows], count),
+        "of activations": _total([row.activation_bytes for row in rows], memory),
+        "multiply-adds": _total([row.multiply_adds for row in rows], count),
     }
     parts = [f"{len(rows):,} {level}s", *(f"{total} {noun}" for noun, total in totals.items() if total)]
     return [
@@ -61,18 +60,23 @@ def layers(model: Model, sizes: Mapping[str, Any], level: str = "layer") -> list
     ]
 
 
-def blamed_row(rows: Sequence[Any], layer: str | None) -> int | None:
+def _total(parts: Sequence[int | None], worded: Callable[[int], str]) -> str:
+    known = worded(sum(filter(None, parts)))
+    return f"at least {known}" if known and None in parts else known
+
+
+def blamed_row(rows: Sequence[Row], layer: str | None) -> int | None:
     return next((index for index, row in enumerate(rows) if row.name == layer), None)
 
 
-def accepted(model: Model, sizes: Mapping[str, Any]) -> list[Block]:
+def accepted(model: Model, sizes: Mapping[str, int]) -> list[Block]:
     heading = f"With {sizes_text(sizes)}:" if sizes else model.summary
     rows = [[name, str(found)] for name, found in size_sets(model, sizes).items()]
     table = [Table([Column("Axis", "code"), Column("Accepted sizes", "prose")], rows)] if rows else []
     return [Paragraph(heading, "summary"), *table]
 
 
-def size_sets(model: Model, sizes: Mapping[str, Any]) -> dict[str, Any]:
+def size_sets(model: Model, sizes: Mapping[str, int]) -> dict[str, SizeSet]:
     """The accepted sizes of each axis that `sizes` leaves open. If none is, of each given the others."""
     names = [name for name in model.axes if name not in sizes] or list(sizes)
     return {

@@ -27,7 +27,7 @@ def _expanded(piece: str, variables: Mapping[str, Any]) -> str:
         return piece[1:-1]
     text = piece[1:-1] if piece.startswith('"') else piece
     try:
-        return DollarFormatter().vformat(text, [], variables)
+        return str(DollarFormatter().vformat(text, [], variables))
     except Exception as error:
         raise InputError(
             f"{text} cannot be expanded ({type(error).__name__}: {error}). Single quotes keep it as it is."

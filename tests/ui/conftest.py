@@ -10,7 +10,7 @@ def folder(tmp_path_factory):
     models.export_unet(root / "unet", (None, None, None, 3))
     models.export_unet(root / "my models" / "it's fixed", (1, 32, 32, 3))
     models.write_chain(root / "odd.pb", [models.ODD_NAME])
-    models.write_chain(root / "long.pb", [f"stage{index // 50}/layer{index}" for index in range(1000)])
+    models.write_chain(root / "long.pb", [f"stage{index // 50}/layer{index}/Relu" for index in range(1000)])
     models.write_photos(root / "photos")
     return root
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import nbformat
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE_MS = 120_000
+PATIENCE_MS = 60_000
 SERVER_OPTIONS = [
     "--no-browser",
     "--allow-root",
@@ -72,7 +72,7 @@ class Lab:
 
 @contextmanager
 def running_lab(root, width=1400, height=1200):
-    expect.set_options(timeout=PATIENCE_MS / 4)
+    expect.set_options(timeout=PATIENCE_MS)
     with _server(root) as url, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium(), args=BROWSER_OPTIONS)
         page = browser.new_page(viewport={"width": width, "height": height})

@@ -20,6 +20,23 @@ function area(map: StatusMap, status: Status): string {
     .join("");
 }
 
+/** A dot on each accepted size with no other near it, which its own cell is too small to show. */
+function loneSizes({ rows }: StatusMap): string {
+  const around = (y: number, x: number) =>
+    rows
+      .slice(Math.max(y - SNAP, 0), y + SNAP + 1)
+      .map((row) => row.slice(Math.max(x - SNAP, 0), x + SNAP + 1))
+      .join("");
+  const isLone = (near: string) => near.indexOf("o") === near.lastIndexOf("o");
+  return rows
+    .flatMap((row, y) =>
+      [...row.matchAll(/(?<!o)o(?!o)/g)]
+        .filter(({ index }) => isLone(around(y, index)))
+        .map(({ index }) => `M${index + 0.5} ${y + 0.5}h0`),
+    )
+    .join("");
+}
+
 function snapped(map: StatusMap, [row, column]: Cell): Cell {
   let best: Cell = [row, column];
   let distance = Infinity;
@@ -43,6 +60,7 @@ export function SizeMap({ plane: [down, across], map, sizes, jump }: Props) {
   const [id] = useState(() => `vs-${Math.random().toString(36).slice(2)}`);
   const [hovered, setHovered] = useState<Cell>();
   const areas = useMemo(() => STATUSES.map((status) => ({ status, path: area(map, status) })), [map]);
+  const dots = useMemo(() => loneSizes(map), [map]);
   const side = map.rows.length;
   const [row, column] = [sizes[down] - map.top, sizes[across] - map.left];
   const fills: Record<Status, string> = {
@@ -86,7 +104,6 @@ export function SizeMap({ plane: [down, across], map, sizes, jump }: Props) {
         role="application"
         aria-label={`Map of sizes over ${down} and ${across}. Arrow keys move.`}
         tabindex={0}
-        data-lm-suppress-shortcuts
         onClick={(event) => go(cellAt(event))}
         onMouseMove={(event) => setHovered(cellAt(event))}
         onMouseLeave={() => setHovered(undefined)}
@@ -101,6 +118,7 @@ export function SizeMap({ plane: [down, across], map, sizes, jump }: Props) {
         {areas.map(({ status, path }) => (
           <path key={status} class={`vs-area-${status}`} d={path} fill={fills[status]} />
         ))}
+        <path class="vs-lone" d={dots} />
         <path class="vs-crosshair" d={`M0 ${row + 0.5}H${side}M${column + 0.5} 0V${side}`} />
         <circle class="vs-here" cx={column + 0.5} cy={row + 0.5} r={2} />
       </svg>

@@ -14,6 +14,7 @@ export function Profile({ title, layers, values, format, pick }: Props) {
   const peak = values.reduce<number>((most, value) => Math.max(most, value ?? 0), 0);
   if (peak === 0) return null;
   const largest = values.indexOf(peak);
+  const total = `${values.includes(null) ? "at least " : ""}${format(sum(values))}`;
   const width = values.length > 100 ? 1 : 0.8;
   const bars = values.map((value, x) => (value ? `M${x} 1v${-(value / peak).toFixed(3)}h${width}V1z` : ""));
   const onClick = (event: MouseEvent) => {
@@ -29,8 +30,7 @@ export function Profile({ title, layers, values, format, pick }: Props) {
         </svg>
       </button>
       <figcaption>
-        <b>{title}</b> by layer: {format(sum(values))} in all, at most {format(peak)} (
-        <span class="vs-code">{layers[largest].name}</span>)
+        <b>{title}:</b> {total}, most in <span class="vs-code">{layers[largest].name}</span> ({format(peak)})
       </figcaption>
     </figure>
   );

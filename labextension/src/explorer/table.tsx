@@ -8,6 +8,8 @@ const ROW_HEIGHT = 24;
 const ROWS_IN_SIGHT = 13;
 const SPARE_ROWS = 10;
 const MOST_LAYERS_UNFOLDED = 60;
+/** It takes what room the others leave. */
+const CONDITION_COLUMN = 4;
 
 interface Props {
   layers: Layer[];
@@ -16,7 +18,7 @@ interface Props {
 }
 
 /** Column widths in characters. They are set ahead, as only the rows near the scroll position exist. */
-function widthsOf(layers: Layer[]): number[] {
+function widthsOf(layers: Layer[], conditionsOnly: boolean): number[] {
   const widest = (text: (layer: Layer) => string, least: number, most: number) =>
     3 +
     Math.min(
@@ -25,13 +27,13 @@ function widthsOf(layers: Layer[]): number[] {
     );
   return [
     widest((layer) => layer.name, 8, 26) + 3,
-    widest((layer) => layer.kind, 8, 14) - 1,
-    widest((layer) => layer.formula, 8, 34),
+    widest((layer) => layer.kind, 8, 18),
+    widest((layer) => layer.formula, 8, 44),
     widest((layer) => layer.formula.replace(/[^,]+/g, "0000"), 8, 26),
-    widest((layer) => layer.condition, 8, 24),
-    9,
+    widest((layer) => layer.condition, 9, conditionsOnly ? 80 : 12),
     10,
     10,
+    12,
   ];
 }
 
@@ -43,7 +45,7 @@ export function LayerTable({ layers, view, picked }: Props) {
   const [openByDefault, setOpenByDefault] = useState(layers.length <= MOST_LAYERS_UNFOLDED);
   const [toggled, setToggled] = useState<Record<string, boolean>>({});
   const blocks = useMemo(() => blocksOf(layers), [layers]);
-  const widths = useMemo(() => widthsOf(layers), [layers]);
+  const widths = useMemo(() => widthsOf(layers, conditionsOnly), [layers, conditionsOnly]);
   const isOpen = (entry: Entry) => entry.children.length > 0 && (toggled[entry.key] ?? openByDefault);
 
   const entries = useMemo(() => {
@@ -109,13 +111,16 @@ export function LayerTable({ layers, view, picked }: Props) {
         class="vs-scroller"
         ref={scroller}
         style={{ maxHeight: (ROWS_IN_SIGHT + 1) * ROW_HEIGHT + 2 }}
-        data-lm-suppress-shortcuts
         onScroll={(event) => setTopRow(Math.floor(event.currentTarget.scrollTop / ROW_HEIGHT))}
       >
-        <table aria-label="Layers" style={{ "--vs-row": `${ROW_HEIGHT}px` }}>
-          <colgroup class="vs-code">
+        <table
+          aria-label="Layers"
+          class="vs-code"
+          style={{ "--vs-row": `${ROW_HEIGHT}px`, minWidth: `${sum(widths)}ch` }}
+        >
+          <colgroup>
             {widths.map((width, column) => (
-              <col key={column} style={{ width: `${width}ch` }} />
+              <col key={column} style={column === CONDITION_COLUMN ? {} : { width: `${width}ch` }} />
             ))}
           </colgroup>
           <thead>

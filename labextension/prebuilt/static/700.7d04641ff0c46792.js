@@ -73,9 +73,9 @@
 }
 
 .vs-panel dl {
-  display: flex;
-  flex-wrap: wrap;
-  gap: 4px 16px;
+  display: grid;
+  grid-template-columns: repeat(auto-fill, minmax(62px, 1fr));
+  gap: 6px 8px;
   margin: 8px 0;
 }
 
