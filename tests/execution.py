@@ -23,6 +23,7 @@ class Execution:
         self.flat = read(graph.as_graph_def(), outputs=outputs).graph
         self._session = v1.Session(graph=graph, config=config)
         self._session.run(graph.get_collection(v1.GraphKeys.TABLE_INITIALIZERS))
+        self._session.run([each.initializer for each in graph.get_collection(v1.GraphKeys.GLOBAL_VARIABLES)])
         self._outputs = [graph.get_tensor_by_name(name) for name in outputs]
         self._fetches = {
             (op.name, tensor.value_index): tensor

@@ -111,9 +111,7 @@ class Walk:
                 elif type(result) is Tensor:
                     outputs = [result]
                 else:
-                    outputs = [
-                        each if type(each) is Tensor else Tensor(tuple(each), depends) for each in result
-                    ]
+                    outputs = _several(result, depends)
                 if depends & DATA:
                     for output in outputs:
                         if output.shape not in filled:
@@ -157,6 +155,14 @@ class Walk:
                 if all(on or (r.name, name) in joins for on, r in zip(passes_on, readers, strict=True)):
                     found.add(node.name)
         return frozenset(found)
+
+
+def _several(result: Any, depends: int) -> list[Tensor]:
+    if type(result) is not list or not all(type(each) in (tuple, Tensor) for each in result):
+        raise UndecidedError(
+            f"its rule gave {result!r}, where a tuple of sizes or a list of such tuples is due"
+        )
+    return [each if type(each) is Tensor else Tensor(each, depends) for each in result]
 
 
 def _output(tensors: Mapping[str, list[Tensor]], ref: Ref) -> Tensor:

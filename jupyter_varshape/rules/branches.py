@@ -12,7 +12,7 @@ from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result, shape_rule
 from jupyter_varshape.rules.tensor import DATA, SIZES, Shape, Tensor
 from jupyter_varshape.symbolic.conditions import Condition, Truth, all_of, at_least, choose, equal, negate
-from jupyter_varshape.symbolic.expr import Dim, Expr, origins
+from jupyter_varshape.symbolic.expr import Dim, Expr, origins, product
 
 
 def test_of(op: Op, tensor: Tensor) -> Truth:
@@ -86,6 +86,18 @@ def case(op: Op) -> Result:
     bodies, index = op.node.bodies["branches"], op.input(0).integer()
     tests = [equal(index, place) for place in range(len(bodies) - 1)]
     return _first_that_holds(op, [*tests, all_of(map(negate, tests))], bodies)
+
+
+@shape_rule("ToBool")
+def to_bool(op: Op) -> Tensor:
+    shape = op.input(0).shape
+    return op.result((), at_least(product(shape), 1) if shape else test_of(op, op.tensors[0]))
+
+
+@shape_rule("OptionalFromValue OptionalNone")
+def kept_for_gradients(op: Op) -> Shape:
+    """A branch that was traced under a gradient tape returns these too. Nothing reads them at inference."""
+    return ()
 
 
 @shape_rule("Switch RefSwitch")

@@ -45,6 +45,21 @@ def convolution_of_any_rank(op: Op) -> Shape:
     return convolution(op)
 
 
+@shape_rule("FusedPadConv2D FusedResizeAndPadConv2D")
+def padded_convolution(op: Op) -> Shape:
+    """What optimize_for_inference makes of a resize, a mirror pad and a convolution."""
+    n, *sizes, channels = op.input(0).with_rank(4)
+    *window, depth, filters = op.input(-1).with_rank(4)
+    op.require_equal(channels, depth, _CHANNELS, cause="channels")
+    sizes = op.input(1).ints() if "Resize" in op.node.op else sizes
+    for axis, pair in enumerate(op.input(-2).pairs()[1:3]):
+        op.require_at_least(sizes[axis], op.larger(*pair) + (op.attr("mode") == "REFLECT"))
+        sizes[axis] += sum(pair)
+    out = _convolve(op, sizes, window)
+    op.costs(n, *out, *window, depth, filters)
+    return (n, *out, filters)
+
+
 @shape_rule("DepthwiseConv2dNative")
 def depthwise(op: Op) -> Shape:
     n, *sizes, channels = op.input(0).as_nhwc()

@@ -33,6 +33,13 @@ def unique(op: Op) -> Result:
     return [(found,), op.input(0).with_rank(1), (found,)]
 
 
+@shape_rule("UniqueV2 UniqueWithCountsV2")
+def unique_along(op: Op) -> Result:
+    shape, found = op.input(0).shape, count(op, "distinct")
+    (axis,) = op.input(1).axes(len(shape)) or [0]
+    return [(*shape[:axis], found, *shape[axis + 1 :]), (shape[axis],), (found,)]
+
+
 @shape_rule("ListDiff")
 def list_diff(op: Op) -> Result:
     if any(tensor.value is None for tensor in op.tensors):
@@ -51,6 +58,12 @@ def non_max_suppression(op: Op) -> Result:
     op.require_equal(boxes, op.input(1).length, "it gets {0} boxes and {1} scores")
     kept = (op.input(2).integer() if op.attr("pad_to_max_output_size") else op.data_size("boxes"),)
     return [kept, kept, ()] if op.node.op.endswith("5") else [kept, ()]
+
+
+@shape_rule("NonMaxSuppressionWithOverlaps")
+def suppression_by_overlaps(op: Op) -> Shape:
+    op.require_same_shape(op.input(0).shape, (op.input(1).length,) * 2)
+    return (op.data_size("boxes"),)
 
 
 @shape_rule("CombinedNonMaxSuppression")
@@ -84,6 +97,7 @@ def segments(op: Op) -> Shape:
     "SparseSegmentMeanWithNumSegments SparseSegmentSqrtNWithNumSegments",
 )
 def sparse_segments(op: Op) -> Shape:
+    op.require_equal(op.input(1).length, op.input(2).length)
     rows = op.input(3).integer() if len(op.tensors) > 3 else count(op, "segments")
     return (rows, *op.input(0).with_rank_at_least(1)[1:])
 
@@ -92,6 +106,24 @@ def sparse_segments(op: Op) -> Shape:
 def bincount(op: Op) -> Shape:
     rows = op.input(0).shape[:-1] if op.node.op == "DenseBincount" else ()
     return (*rows, *op.input(1).as_shape())
+
+
+@shape_rule("RaggedBincount")
+def ragged_bincount(op: Op) -> Shape:
+    return (op.input(0).length - 1, *op.input(2).as_shape())
+
+
+@shape_rule("SparseBincount")
+def sparse_bincount(op: Op) -> Shape:
+    return (*op.input(2).ints()[:-1], *op.input(3).as_shape())
+
+
+@shape_rule("RaggedGather")
+def ragged_gather(op: Op) -> Result:
+    indices = op.input(-1).with_rank_at_least(1)
+    rows = [product(indices[: axis + 1]) for axis in range(len(indices))]
+    rows += [count(op, "rows") for _ in range(op.attr("PARAMS_RAGGED_RANK") - 1)]
+    return [*((each + 1,) for each in rows), (count(op, "values"), *op.input(-2).shape[1:])]
 
 
 @shape_rule("SparseToDense")
@@ -189,6 +221,11 @@ def decode_image(op: Op) -> Shape | Tensor:
     channels = 3 if op.node.op == "DecodeGif" else op.attr("channels") or op.data_size("channels", 1)
     frames = [op.data_size("frames", 1)] if animated else []
     return (*frames, op.data_size("height", 1), op.data_size("width", 1), channels)
+
+
+@shape_rule("ExtractJpegShape")
+def jpeg_shape(_: Op) -> Shape:
+    return (3,)
 
 
 @shape_rule("DecodeWav")

@@ -125,6 +125,11 @@ def filled_like(op: Op) -> Tensor:
     return op.result(shape, value, Extent(element, element), op.tensors[0].handle)
 
 
+@shape_rule("ApproximateEqual")
+def same_shapes(op: Op) -> Shape:
+    return op.require_same_shape(op.input(0).shape, op.input(1).shape)
+
+
 @shape_rule("AddN AccumulateNV2")
 def add_n(op: Op) -> Tensor:
     shape = reduce(op.require_same_shape, (each.shape for each in op.inputs))

@@ -103,6 +103,12 @@ def unsorted_segments(op: Op) -> Shape:
     return (*op.input(2).as_shape(), *shape[len(ids) :])
 
 
+@shape_rule("UnravelIndex")
+def unravel(op: Op) -> Shape:
+    require_in_range(op, op.tensors[0], product(op.input(1).ints()))
+    return (op.input(1).length, *op.input(0).shape)
+
+
 @shape_rule("TopKV2")
 def top_k(op: Op) -> Result:
     *leading, size = op.input(0).with_rank_at_least(1)

@@ -31,7 +31,7 @@ def matmul(op: Op) -> Shape:
     return shape
 
 
-@shape_rule("Einsum XlaEinsum")
+@shape_rule("Einsum")
 def einsum(op: Op) -> Shape:
     operands, result = op.attr("equation").replace("...", ".").split("->")
     sizes: dict[str, Dim] = {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from jupyter_varshape.rules.data_dependent import count
 from jupyter_varshape.rules.indexing import require_in_range
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result, shape_rule
@@ -117,6 +118,21 @@ def push_back(op: Op) -> Tensor:
     return _list(op, Items(items.length + 1, _with_element(op, op.input(1).shape), items.declared))
 
 
+@shape_rule("TensorListPopBack")
+def pop_back(op: Op) -> Result:
+    items = _items(op)
+    op.require_at_least(items.length, 1)
+    return [_list(op, Items(items.length - 1, items.element, items.declared)), _element(op)]
+
+
+@shape_rule("TensorListScatterIntoExistingList")
+def scatter(op: Op) -> Tensor:
+    items, (rows, *element), indices = _items(op), op.input(1).with_rank_at_least(1), op.tensors[2].extent
+    op.require_equal(rows, op.input(2).length)
+    length = op.larger(items.length, indices.high + 1) if indices and indices.exact else count(op)
+    return _list(op, Items(length, _with_element(op, tuple(element)), items.declared))
+
+
 @shape_rule("TensorListResize")
 def resize(op: Op) -> Tensor:
     items = _items(op)
@@ -137,7 +153,7 @@ def gather(op: Op) -> Shape:
     return (op.input(1).length, *_element(op))
 
 
-@shape_rule("TensorListConcatV2 TensorListConcat TensorArrayConcatV3")
+@shape_rule("TensorListConcatV2 TensorArrayConcatV3")
 def concat(op: Op) -> Result:
     length, (rows, *rest) = _items(op).length, _element(op)
     return [(op.data_size() if "data" in origins(rows) else length * rows, *rest), (length,)]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias, TypeVar
 
+from jupyter_varshape.errors import InputError
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.tensor import Shape, Tensor
 
@@ -18,6 +19,8 @@ def shape_rule(*ops: str) -> Callable[[AnyRule], AnyRule]:
 
     Names may be given in one string, with spaces between. The rule serves models that are loaded afterwards.
     """
+    if not ops or not all(isinstance(name, str) for name in ops):
+        raise InputError('shape_rule takes the names of ops, as in @vs.shape_rule("MyCustomOp").')
 
     def register(rule: AnyRule) -> AnyRule:
         RULES.update(dict.fromkeys(" ".join(ops).split(), rule))

@@ -1,6 +1,7 @@
 """Ops that keep the elements and change the shape."""
 
 from collections.abc import Sequence
+from math import prod
 
 from jupyter_varshape.graph.values import ITEM_BYTES
 from jupyter_varshape.rules.op import Op
@@ -15,7 +16,7 @@ _MISFIT = "it cannot make {1} from {0}"
 @shape_rule("Reshape")
 def reshape(op: Op) -> Tensor:
     target, source = op.input(1).ints(), op.tensors[0].shape
-    target = [-1 if op.means_rest(size) else size for size in target]
+    target = [-1 if type(size) is not int and op.means_rest(size) else size for size in target]
     if source is None:
         unknown = op.unknown_size("the shape of its input is unknown")
         return op.result(tuple(unknown if size == -1 else size for size in target))
@@ -26,6 +27,13 @@ def reshape(op: Op) -> Tensor:
 
 
 def reshaped(op: Op, source: Shape, target: Sequence[Dim]) -> Shape:
+    # The quick way, for the thousands of weights that batch norm reshapes.
+    if (
+        {*map(type, source), *map(type, target)} == {int}
+        and min(target, default=0) > 0
+        and prod(source) == prod(target)
+    ):
+        return tuple(target)
     given = [size for size in target if size != -1]
     if len(given) < len(target) - 1:
         op.fail("it leaves more than one axis of {0} open", tuple(target))
@@ -48,10 +56,12 @@ def reshaped(op: Op, source: Shape, target: Sequence[Dim]) -> Shape:
 
 def _as_multiples(op: Op, sizes: Sequence[Dim], others: Sequence[Dim]) -> Sequence[Dim]:
     """Writes x as k*(x//k) where that is known and `others` hold x//k, so that the two can cancel."""
-    quotients = [each for each in factors(others)[1] if each.op == "div" and isinstance(each.args[1], int)]
+    scale, found = factors(sizes)
+    quotients = [
+        q for q in factors(others)[1] if q.op == "div" and type(q.args[1]) is int and q.args[0] in found
+    ]
     if not quotients:
         return sizes
-    scale, found = factors(sizes)
     forms = {q.args[0]: q * q.args[1] for q in quotients if op.facts.knows(equal(q.args[0], q * q.args[1]))}
     return [scale, *(forms.get(factor, factor) for factor in found.elements())]
 

@@ -16,7 +16,7 @@ from jupyter_varshape.symbolic.expr import Dim, ceil_div, lowest, product
 from jupyter_varshape.symbolic.terms import UndecidedError
 
 
-@shape_rule("Const HostConst")
+@shape_rule("Const")
 def const(op: Op) -> Tensor:
     proto = op.node.proto.attr["value"].tensor
     return Tensor(shape_of(proto.tensor_shape), proto=proto)  # type: ignore[arg-type]
@@ -56,7 +56,7 @@ def assign(op: Op) -> Result:
     return new
 
 
-@shape_rule("NoOp PrintV2 ControlTrigger")
+@shape_rule("NoOp PrintV2 ControlTrigger TensorArrayCloseV3")
 def no_output(_: Op) -> Result:
     return []
 
@@ -110,14 +110,20 @@ def fill(op: Op) -> Tensor:
     "RandomUniform RandomUniformInt RandomStandardNormal TruncatedNormal StatelessRandomUniform Empty",
     "StatelessRandomUniformV2 StatelessRandomNormal StatelessRandomNormalV2 StatelessTruncatedNormal",
     "StatelessTruncatedNormalV2 StatelessRandomUniformInt StatelessRandomUniformIntV2",
+    "StatelessRandomUniformFullIntV2 ParameterizedTruncatedNormal",
 )
 def random(op: Op) -> Tensor:
     return Tensor(op.input(0).as_shape(), op.depends | WEIGHTS)
 
 
-@shape_rule("StatelessRandomGetKeyCounter")
+@shape_rule("StatelessRandomGetKeyCounter StatelessRandomGetKeyCounterAlg")
 def key_and_counter(_: Op) -> Result:
-    return [(1,), (2,)]
+    return [(1,), (2,), ()]
+
+
+@shape_rule("RngReadAndSkip")
+def generator_state(_: Op) -> Shape:
+    return (3,)
 
 
 @shape_rule("StatelessRandomGetAlg")

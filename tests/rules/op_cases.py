@@ -550,7 +550,7 @@ for name, formula in {
     "division by zero": lambda h, w: h // (w - 2) + 7,
     "remainders": lambda h, w: [(h - 4) % 3, tf.truncatemod(h - 4, 3) + 2, h % w],
     "extremes": lambda h, w: [tf.maximum(h, w), tf.minimum(h, 3), tf.abs(h - w), tf.sign(h - w) + 1],
-    "powers": lambda h, w: [h**2, tf.square(w), -(-h)],
+    "powers": lambda h, w: [h**2, tf.square(w), -(w - h) + w],
     "power of a size": lambda h, w: 2**h,
     "true division": lambda h, w: [tf.math.ceil(h / 3), tf.floor(h / w), tf.round(h / 2)],
     "float32": lambda h, w: real(h) * (7.0 / real(h)) * 0.7 + real(w) // 2.0,
@@ -917,3 +917,375 @@ case(
 case("sparse embedding", "H,W", embedded, True)
 case("ragged", "H,W", lambda x: tf.RaggedTensor.from_tensor(x).to_tensor(), True)
 case("ragged range", "H", lambda x: tf.ragged.range(ints(x) + 2).to_sparse().values, True)
+
+
+# Variables
+
+
+def stored(*shape, resource=True):
+    return v1.Variable(ones(*shape), use_resource=resource)
+
+
+def changed(method, x, resource):
+    variable = stored(3, 2, resource=resource)
+    return checked(getattr(variable, method)(x), x)
+
+
+for resource in True, False:
+    case(f"variable {resource}", "H,W", lambda x, r=resource: x @ stored(3, 2, resource=r))
+    for method in "assign_add", "assign_sub":
+        case(f"{method} {resource}", "H,W", lambda x, m=method, r=resource: changed(m, x, r))
+case("assign", "H,W", lambda x: changed("assign", x, False))
+case("assign any shape", "H,W", lambda x: changed("assign", x, True))
+case(
+    "variable in a branch",
+    "H,W",
+    in_v1(
+        lambda x: (lambda v: tf.cond(size(x) > 2, lambda: v.assign_add(x), lambda: x))(
+            stored(3, 2, resource=False)
+        )
+    ),
+)
+case("rows of a variable", "H", lambda x: stored(5, 2).sparse_read(tf.range(size(x))))
+case("cells of a variable", "H", lambda x: stored(5, 2).gather_nd(tf.range(size(x))[:, None]))
+case(
+    "about a variable",
+    "H",
+    lambda x: (x + tf.zeros(raw.VariableShape(input=stored(3).handle)), stored(3).is_initialized()),
+)
+
+# Older versions of ops, and rarer ones
+
+SEED = [1, 2]
+RANGES = {"input_min": 0.0, "input_max": 1.0}
+
+
+def jpeg(x):
+    return tf.io.encode_jpeg(ints(x, tf.uint8))
+
+
+def pushed(x):
+    empty = raw.EmptyTensorList(element_shape=-1, max_num_elements=-1, element_dtype=tf.float32)
+    start = 0, empty
+    return tf.while_loop(
+        lambda i, _: i < size(x) - 1,
+        lambda i, a: (i + 1, raw.TensorListPushBack(input_handle=a, tensor=x[i])),
+        start,
+    )[1]
+
+
+def under_a_tape(x):
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = tf.cond(size(x) > 2, lambda: tf.sin(x * x), lambda: x)
+    tape.gradient(y, x)
+    return y
+
+
+def with_entries(table, x):
+    keys = words(x)
+    values = tf.zeros(tf.concat([tf.shape(keys), tf.shape(table._default_value)], 0))
+    with tf.control_dependencies([table.insert(keys, values)]), tf.control_dependencies([table.remove(keys)]):
+        return table.lookup(keys)
+
+
+def rows_of(x):
+    return tf.RaggedTensor.from_row_lengths(
+        tf.reshape(x, [-1]), tf.fill([size(x)], tf.shape(x, tf.int64)[1]), validate=False
+    )
+
+
+case(
+    "rare unary",
+    "H,W",
+    lambda x: [
+        apply(op, x)
+        for op in (
+            "BesselI0e",
+            "BesselI1e",
+            "DeepCopy",
+            "GuaranteeConst",
+            "PreventGradient",
+            "DebugGradientIdentity",
+        )
+    ],
+)
+case(
+    "checks",
+    "H,W",
+    lambda x: (
+        raw.CheckNumericsV2(tensor=x, message=""),
+        raw.Print(input=x, data=[x], first_n=0),
+        raw.PopulationCount(x=ints(x)),
+    ),
+)
+for op in "Igamma", "Igammac", "NextAfter", "Polygamma", "Zeta", "ApproximateEqual":
+    case(op, "H; W", lambda x, y, op=op: apply(op, x, y))
+for op in "BitwiseOr", "BitwiseXor", "RightShift":
+    case(op, "H; W", lambda x, y, op=op: apply(op, ints(x), ints(y)))
+case("accumulate", "H; W", lambda x, y: raw.AccumulateNV2(inputs=[x, y], shape=[None]))
+case("bias v1", "H,W", lambda x: raw.BiasAddV1(value=x, bias=ones(3)))
+for op in "FusedBatchNorm", "FusedBatchNormV2":
+    case(
+        op,
+        "1,H,2,W",
+        lambda x, op=op: getattr(raw, op)(
+            x=x, scale=ones(3), offset=ones(3), mean=ones(3), variance=ones(3), is_training=False
+        )[0],
+    )
+case(
+    "quantise again",
+    "H,W",
+    lambda x: (
+        raw.QuantizeAndDequantizeV2(input=x, **RANGES),
+        raw.QuantizeAndDequantizeV3(input=x, num_bits=8, **RANGES),
+    ),
+)
+case("batch matmul v3", "H,2,3; W,3,2", lambda x, y: raw.BatchMatMulV3(x=x, y=y, Tout=tf.float32))
+case("matmul with zeros", "H,W", lambda x: raw.SparseMatMul(a=x, b=ones(3, 2)))
+case(
+    "diagonals v1",
+    "H,W",
+    lambda x: (
+        raw.MatrixDiag(diagonal=x),
+        raw.MatrixDiagPart(input=x),
+        raw.MatrixSetDiag(input=x, diagonal=ones(3)),
+    ),
+)
+case(
+    "diagonals v2",
+    "H,W",
+    lambda x: (
+        raw.MatrixDiagV2(diagonal=x, k=0, num_rows=-1, num_cols=-1, padding_value=0.0),
+        raw.MatrixDiagPartV2(input=x, k=0, padding_value=0.0),
+        raw.MatrixSetDiagV2(input=x, diagonal=ones(3), k=0),
+    ),
+)
+for mode in "REFLECT", "SYMMETRIC":
+    given = {
+        "paddings": [[0, 0], [2, 1], [0, 1], [0, 0]],
+        "mode": mode,
+        "strides": [1, 2, 1, 1],
+        "padding": "VALID",
+    }
+    case(
+        f"pad and conv {mode}",
+        "1,H,W,2",
+        lambda x, g=given: raw.FusedPadConv2D(input=x, filter=ones(3, 2, 2, 1), **g),
+    )
+    case(
+        f"resize, pad and conv {mode}",
+        "1,H,W,2",
+        lambda x, g=given: raw.FusedResizeAndPadConv2D(
+            input=x, size=[size(x, 1) + 1, 3], filter=ones(3, 2, 2, 1), **g
+        ),
+    )
+case("unravel", "H; W", lambda x, y: tf.unravel_index(tf.range(size(x)), [size(y), 2]))
+case("permutation", "H,W", lambda x: tf.transpose(x, tf.math.invert_permutation([1, 0])))
+case("rank", "H,W", lambda x: shown(raw.Rank(input=x)))
+case(
+    "unique rows",
+    "H,W",
+    lambda x: (*raw.UniqueV2(x=x, axis=[1]), *raw.UniqueWithCountsV2(x=x, axis=[0])),
+    True,
+)
+case(
+    "parallel stitch", "H,2", lambda x: raw.ParallelDynamicStitch(indices=[tf.range(size(x))], data=[x]), True
+)
+case(
+    "more segments",
+    "H,2; W",
+    lambda x, y: [apply(f"Segment{op}", x, ints(y)) for op in ("Mean", "Min", "Prod")],
+    True,
+)
+case(
+    "counted segments",
+    "H,2; W",
+    lambda x, y: [apply(op, x, ints(y), size(x)) for op in ("UnsortedSegmentMin", "UnsortedSegmentProd")],
+)
+case(
+    "sparse segments",
+    "H; W",
+    lambda x, y: [apply(f"SparseSegment{op}", ones(2, 2), ints(x), ints(y)) for op in ("Sum", "SqrtN")],
+    True,
+)
+case(
+    "counted sparse segments",
+    "H; W",
+    lambda x, y: [
+        apply(f"SparseSegment{op}WithNumSegments", ones(2, 2), ints(x), ints(y), size(x))
+        for op in ("Sum", "Mean", "SqrtN")
+    ],
+)
+case("bincount v1", "H", lambda x: raw.Bincount(arr=ints(x), size=size(x), weights=tf.zeros([0])))
+case(
+    "sparse bincount",
+    "H,W",
+    lambda x: tf.math.bincount(tf.sparse.from_dense(ints(x) + 1), axis=-1, minlength=3, maxlength=3),
+    True,
+)
+case(
+    "ragged bincount",
+    "H,W",
+    lambda x: tf.math.bincount(rows_of(ints(x)), axis=-1, minlength=3, maxlength=3),
+    True,
+)
+case("ragged gather", "H,W", lambda x: tf.gather(rows_of(x), ints(x[0])).to_tensor(), True)
+case("irfft3d", "2,H,W", lambda x: tf.signal.irfft3d(tf.complex(x, x), [2, 4, 4]))
+case(
+    "block lstm v2",
+    "H,2,W",
+    lambda x: raw.BlockLSTMV2(
+        seq_len_max=3,
+        x=x,
+        cs_prev=ones(2, 4),
+        h_prev=ones(2, 4),
+        w=ones(7, 16),
+        wci=ones(4),
+        wcf=ones(4),
+        wco=ones(4),
+        b=ones(16),
+    ),
+)
+case("glimpse v1", "H,3,3,2; W,2", lambda x, y: raw.ExtractGlimpse(input=x, size=[2, 2], offsets=y))
+case("draw boxes v1", "H,2,2,3; W,1,4", lambda x, y: raw.DrawBoundingBoxes(images=x, boxes=y))
+case(
+    "projective v2",
+    "H,2,2,1; W,8",
+    lambda x, y: raw.ImageProjectiveTransformV2(
+        images=x, transforms=y, output_shape=[3, 4], interpolation="NEAREST"
+    ),
+)
+case(
+    "nms v1",
+    "H,4; W",
+    lambda x, y: (
+        raw.NonMaxSuppression(boxes=x, scores=y, max_output_size=3),
+        raw.NonMaxSuppressionV2(boxes=x, scores=y, max_output_size=3, iou_threshold=0.5),
+    ),
+    True,
+)
+case("nms by overlaps", "H,3; W", lambda x, y: tf.image.non_max_suppression_overlaps(x, y, 3), True)
+case(
+    "part of a jpeg",
+    "H,W,3",
+    lambda x: (tf.io.decode_and_crop_jpeg(jpeg(x), [0, 0, 1, 1]), tf.io.extract_jpeg_shape(jpeg(x))),
+    True,
+)
+case(
+    "older random",
+    "H,W",
+    lambda x: [
+        *(
+            getattr(raw, f"Stateless{op}")(shape=tf.shape(x), seed=SEED)
+            for op in ("RandomNormal", "RandomUniform", "TruncatedNormal")
+        ),
+        raw.StatelessRandomUniformInt(shape=tf.shape(x), seed=SEED, minval=0, maxval=2),
+    ],
+)
+case(
+    "more random",
+    "H,W",
+    lambda x: (
+        tf.random.stateless_truncated_normal(tf.shape(x), SEED),
+        tf.random.stateless_uniform(tf.shape(x), SEED, None, None, tf.int32),
+        raw.Empty(shape=tf.shape(x), dtype=tf.float32),
+        raw.StatelessRandomGetAlg(),
+        *raw.StatelessRandomGetKeyCounterAlg(seed=SEED),
+        raw.ParameterizedTruncatedNormal(shape=tf.shape(x), means=0.0, stdevs=1.0, minvals=-1.0, maxvals=1.0),
+    ),
+)
+case(
+    "generator",
+    "H",
+    lambda x: (
+        x,
+        raw.RngReadAndSkip(
+            resource=v1.Variable(np.zeros(3, "int64")).handle, alg=1, delta=tf.constant(1, tf.uint64)
+        ),
+    ),
+)
+case(
+    "truth of a tensor",
+    "H",
+    lambda x: tf.cond(raw.ToBool(input=size(x) - 2) & raw.ToBool(input=x), lambda: x, lambda: x[:1]),
+)
+case("branch under a tape", "H", under_a_tape)
+case("stateful case", "H", lambda x: tf.switch_case(size(x) - 1, [lambda: x, lambda: tf.random.uniform([3])]))
+case("stateful loop", "H", lambda x: loop(lambda y: y + tf.random.uniform([3]), tf.ensure_shape(x, [3]), 2))
+case(
+    "list pushed and popped",
+    "H,W",
+    lambda x: (
+        shown(raw.TensorListLength(input_handle=pushed(x))),
+        raw.TensorListPopBack(input_handle=pushed(x), element_shape=-1, element_dtype=tf.float32).tensor,
+    ),
+)
+case(
+    "list resized",
+    "H,W",
+    lambda x: shown(
+        raw.TensorListLength(
+            input_handle=raw.TensorListResize(input_handle=array_of(x).flow, size=size(x, 1))
+        )
+    ),
+)
+case(
+    "list scattered",
+    "H,2; W",
+    lambda x, y: tf.TensorArray(tf.float32, size(y)).scatter(tf.range(size(y)), x).stack(),
+)
+case("v1 array closed", "H,W", in_v1(lambda x: checked(array_of(x).close(), x)))
+case(
+    "table of numbers",
+    "H,W",
+    lambda x: with_entries(tf.lookup.experimental.MutableHashTable(tf.string, tf.float32, 0.0), x),
+)
+case(
+    "table of vectors",
+    "H",
+    lambda x: with_entries(tf.lookup.experimental.MutableHashTable(tf.string, tf.float32, [0.0, 0.0]), x),
+)
+case(
+    "dense table",
+    "H",
+    lambda x: with_entries(tf.lookup.experimental.DenseHashTable(tf.string, tf.float32, 0.0, "", "-"), x),
+)
+case(
+    "regex from a tensor",
+    "H,W",
+    lambda x: raw.RegexFullMatch(
+        input=raw.RegexReplace(input=words(x), pattern="0", rewrite="1"), pattern="1"
+    ),
+)
+case(
+    "unicode",
+    "H",
+    lambda x: (
+        STRINGS.unicode_script(ints(x)),
+        STRINGS.unicode_transcode(words(x), "UTF-8", "UTF-16-BE"),
+        STRINGS.unicode_encode(STRINGS.unicode_decode_with_offsets(words(x), "UTF-8")[0], "UTF-8"),
+        tf.io.decode_compressed(words(x)),
+    ),
+    True,
+)
+case(
+    "parse one v1",
+    "H",
+    lambda x: (
+        raw.ParseSingleExample(
+            serialized=examples(x)[0],
+            dense_defaults=[ones(2)],
+            num_sparse=0,
+            sparse_keys=[],
+            dense_keys=["a"],
+            sparse_types=[],
+            dense_shapes=[[2]],
+        ).dense_values
+    ),
+)
+case(
+    "no results",
+    "H",
+    lambda x: (checked(tf.group(tf.print("", end=""), raw.ControlTrigger()), x), tf.timestamp()),
+)
