@@ -12,6 +12,7 @@ from jupyter_varshape.analysis.analysis import Analysis
 from jupyter_varshape.analysis.explanation import Verdict
 from jupyter_varshape.analysis.lengths import Lengths
 from jupyter_varshape.analysis.table import Row, as_frame
+from jupyter_varshape.bridge.interrupts import uninterrupted
 from jupyter_varshape.feed.step_rows import step_notes, with_step_rows
 from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.graph.source import Source
@@ -208,25 +209,29 @@ class Model:
             progress: show a progress bar, the plan of the buckets and the closing summary.
             options: those of a call, such as on_mismatch="pad" and restore=True.
         """
-        from jupyter_varshape.feed.running import Run
+        with uninterrupted():
+            from jupyter_varshape.feed.running import Run
 
         return Run(self.feeder, source, options, root=root, buckets=buckets, batch=batch, progress=progress)
 
     def export(self, path: str | PathLike[str], *, overwrite: bool = False, **options: Any) -> None:
         """Writes a SavedModel that needs only TensorFlow. The options of a call become part of its graph."""
-        from jupyter_varshape.export.saving import export
+        with uninterrupted():
+            from jupyter_varshape.export.saving import export
 
         export(self.feeder, path, overwrite, options)
 
     @cached_property
     def feeder(self) -> Feeder:
-        from jupyter_varshape.feed.feeder import Feeder
+        with uninterrupted():
+            from jupyter_varshape.feed.feeder import Feeder
 
         return Feeder(self.analysis, self.resolver, self._step_notes)
 
     @cached_property
     def _caller(self) -> Caller:
-        from jupyter_varshape.feed.calling import Caller
+        with uninterrupted():
+            from jupyter_varshape.feed.calling import Caller
 
         return Caller(self.feeder)
 

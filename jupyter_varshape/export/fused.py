@@ -120,7 +120,8 @@ def _padded_stack(kept: tf.TensorArray, sizes: tf.Tensor) -> tf.Tensor:
     def padded(row: tf.Tensor) -> tf.Tensor:
         lack = tf.reduce_max(sizes, axis=0) - sizes[row]
         filler = tf.zeros([], kept.dtype)
-        return tf.pad(kept.read(row), tf.stack([tf.zeros_like(lack), lack], 1), constant_values=filler)
+        widths = tf.stack([tf.zeros_like(lack), lack], 1)
+        return tf.ensure_shape(tf.pad(kept.read(row), widths, constant_values=filler), kept.element_shape)
 
     element = tf.TensorSpec(kept.element_shape, kept.dtype)
     return tf.map_fn(padded, tf.range(tf.shape(sizes)[0]), fn_output_signature=element)

@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from jupyter_varshape.bridge.failures import cause_of
+from jupyter_varshape.bridge.interrupts import uninterrupted
 from jupyter_varshape.errors import ModelError
 from jupyter_varshape.export.fused import FusedImages
 from jupyter_varshape.export.replacing import replacing
@@ -21,7 +22,7 @@ def export(feeder: Feeder, path: PathLike, overwrite: bool, options: Mapping[str
     if handling.on_mismatch == "pad":
         feeder.warn_of_padding()
     try:
-        with replacing(Path(path), overwrite, source.path) as folder:
+        with replacing(Path(path), overwrite, source.path) as folder, uninterrupted():
             module, program = for_saving(source, graph)
             serving = Serving(feeder, program, handling)
             if handling.steps(feeder.contract):

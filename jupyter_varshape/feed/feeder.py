@@ -12,6 +12,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from jupyter_varshape.analysis.analysis import Analysis
+from jupyter_varshape.bridge.interrupts import uninterrupted
 from jupyter_varshape.errors import ShapeError
 from jupyter_varshape.feed.contract import Contract, Shapes
 from jupyter_varshape.feed.dtypes import cast
@@ -104,7 +105,8 @@ class Feeder:
         if all(
             rank in (None, len(shape)) and all(shape) for rank, shape in zip(self._ranks, key, strict=True)
         ):
-            found = self._chooser(on_mismatch)(*(tf.constant(shape, tf.int64) for shape in key))
+            with tf.init_scope():  # numbers are wanted, even while the user's function is traced
+                found = self._chooser(on_mismatch)(*(tf.constant(shape, tf.int64) for shape in key))
             fed = {name: tuple(found[name].numpy().tolist()) for name in shapes}
             if self.contract.refusal(fed) is None:
                 return self.plan_for(self.fitter(on_mismatch), shapes, fed)
@@ -127,4 +129,5 @@ class Feeder:
             }
 
         specs = [tf.TensorSpec([rank], tf.int64) for rank in self._ranks]
-        return tf.function(choose_fed_shapes, autograph=False).get_concrete_function(*specs)
+        with uninterrupted():
+            return tf.function(choose_fed_shapes, autograph=False).get_concrete_function(*specs)

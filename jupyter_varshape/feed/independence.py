@@ -18,7 +18,8 @@ from jupyter_varshape.rules.facts import Facts
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import RULES, Result, Rule
 from jupyter_varshape.rules.tensor import DATA, Shape, Tensor
-from jupyter_varshape.symbolic.expr import Expr, product
+from jupyter_varshape.symbolic.evaluate import substitute
+from jupyter_varshape.symbolic.expr import Dim, Expr, product
 from jupyter_varshape.symbolic.terms import symbols_of
 
 
@@ -64,7 +65,8 @@ _SHAPE_OPERAND = {
 
 def keeps_samples_apart(graph: Graph, shapes: Mapping[str, Shape | None], batch: Expr) -> bool:
     """`shapes` are those of the inputs, in each of which `batch` is the length of one axis."""
-    verdicts = []
+    verdicts: list[bool] = []
+    folds: list[bool] = []
 
     def judged(rule: Rule, op: Op) -> Result:
         verdicts.append(False)  # which stands if the rule raises
@@ -72,11 +74,15 @@ def keeps_samples_apart(graph: Graph, shapes: Mapping[str, Shape | None], batch:
         listed = [result] if isinstance(result, tuple | Tensor) else result
         outputs = [each if isinstance(each, Tensor) else Tensor(tuple(each), op.depends) for each in listed]
         verdicts[position] = _is_samplewise(op, inputs, outputs, batch)
+        folds.append(op.node.op == "Reshape" and not _lengths([*inputs, *outputs], batch) <= {batch})
         return result
 
     rules = {name: partial(judged, rule) for name, rule in RULES.items()}
     facts = Walk(graph, shapes, partial(Facts, batch=frozenset([batch])), rules).facts
     is_understood = all(each.kind != "unknown" for each in facts.requirements)
+    # A Reshape leaves each sample's rows together, where these ops take them to be interleaved.
+    if any(folds) and any(node.op.startswith(("SpaceToBatch", "BatchToSpace")) for node in graph.all_nodes()):
+        return False
     return is_understood and all(verdicts) and batch not in symbols_of(*facts.decisions)
 
 
@@ -96,24 +102,38 @@ def _is_samplewise(op: Op, inputs: list[Tensor], outputs: list[Tensor], batch: E
         is_first = _axes(data, batch) == _axes(outputs[0], batch) == [0]
         is_alone = not any(_axes(tensor, batch) for tensor in inputs if tensor is not data)
         return is_first and is_alone and not op.attr("is_training", False)
-    if not all([(tensor.shape or ())[at] for at in _axes(tensor, batch)] == [batch] for tensor in outputs):
+    if name == "IdentityN":
+        return True
+    if any(len(_axes(tensor, batch)) != 1 for tensor in outputs):
         return False
-    return name in _SHAPE_TELLS or _spares_the_batch_axis(op, inputs, outputs[0], batch)
+    if name == "Reshape":
+        return _keeps_blocks(inputs[0], outputs[0], batch)
+    # The axis is the batch, or what a Reshape has folded it into.
+    length, *others = _lengths([*inputs, *outputs], batch)
+    return not others and (name in _SHAPE_TELLS or _spares_the_batch_axis(op, inputs, length, batch))
 
 
-def _spares_the_batch_axis(op: Op, inputs: list[Tensor], output: Tensor, batch: Expr) -> bool:
-    name, before, after = op.node.op, inputs[0].shape or (), output.shape or ()
+def _keeps_blocks(before: Tensor, after: Tensor, batch: Expr) -> bool:
+    """Whether each sample's elements stay one block of an axis, as when (N, T, C) becomes (N*T, C)."""
+    if len(_axes(before, batch)) != 1:
+        return False
+    (first,), (second,) = _axes(before, batch), _axes(after, batch)
+    source, target = before.shape or (), after.shape or ()
+    is_whole = target[second] == batch * substitute(target[second], {batch: 1})
+    return bool(is_whole and product(source[:first]) == product(target[:second]))
+
+
+def _spares_the_batch_axis(op: Op, inputs: list[Tensor], length: Dim, batch: Expr) -> bool:
+    name, before = op.node.op, inputs[0].shape or ()
     if name in _GATHERS:
         return not (_axes(inputs[0], batch) and _axes(inputs[1], batch))
     if name == "Einsum":
         terms = zip(op.attr("equation").split("->")[0].split(","), inputs, strict=True)
         labels = {term.strip()[0] if axes == [0] else None for term, t in terms if (axes := _axes(t, batch))}
         return len(labels) == 1 and None not in labels
-    if before.count(batch) != 1:
+    if before.count(length) != 1:
         return False
-    axis = before.index(batch)
-    if name == "Reshape":
-        return product(before[:axis]) == product(after[: after.index(batch)])
+    axis = before.index(length)
     if name == "StridedSlice":
         return inputs[3].value is not None and all(isinstance(s, int) and s > 0 for s in inputs[3].value.flat)
     if name in _ALONG_GIVEN_AXES:
@@ -123,6 +143,10 @@ def _spares_the_batch_axis(op: Op, inputs: list[Tensor], output: Tensor, batch: 
 
 def _axes(tensor: Tensor, batch: Expr) -> list[int]:
     return [at for at, length in enumerate(tensor.shape or ()) if batch in symbols_of(length)]
+
+
+def _lengths(tensors: list[Tensor], batch: Expr) -> set[Dim]:
+    return {length for tensor in tensors for length in tensor.shape or () if batch in symbols_of(length)}
 
 
 def _counts(tensor: Tensor, batch: Expr) -> bool:

@@ -208,7 +208,7 @@ class Run(Iterator[Result]):
             outputs = feeder.execute(fitted, plan)
         arrays = {name: np.asarray(tensor) for name, tensor in outputs.items()}
         axes = {name: port.batch_axis for name, port in feeder.contract.outputs.items()}
-        extremes = _extremes(inputs[self._samples.image or next(iter(inputs))])
+        extremes = _extremes(inputs[self._samples.image or next(iter(inputs))]) if inputs else ()
         for row, (task, sample) in enumerate(ready):
             own = {name: _row(array, axes[name], row, len(ready)) for name, array in arrays.items()}
             if self._handling.restore:

@@ -1,5 +1,6 @@
 """A source's items as a model's samples: their shapes from headers alone, and later their batch."""
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +12,7 @@ from jupyter_varshape.feed.dtypes import cast
 from jupyter_varshape.feed.feeder import Feeder, ShapeKey
 from jupyter_varshape.feed.handling import Handling
 from jupyter_varshape.feed.item import Item, image_pixels, image_shape
-from jupyter_varshape.feed.sources import PathLike, images_given, read_images, read_samples
+from jupyter_varshape.feed.sources import PathLike, images_given, read_encoded, read_images, read_samples
 from jupyter_varshape.spec.steps import size_after
 
 
@@ -34,8 +35,14 @@ class Samples:
 
     def read(self, source: object) -> Iterator[Item]:
         if self._takes_image_alone:
-            return read_images(source, root=self._root, layout=self._layout, max_pixels=self._max_pixels)
-        return read_samples(source, self._contract.inputs, self.image)
+            return read_images(
+                source, root=self._root, layout=self._layout, max_pixels=self._max_pixels, name=self.image
+            )
+        inputs = self._contract.inputs
+        takes_bytes = [(port.dtype, port.sample_rank) for port in inputs.values()] == [("string", 0)]
+        if takes_bytes and isinstance(source, str | os.PathLike):
+            return read_encoded(source, self._root, *inputs)
+        return read_samples(source, inputs, self.image)
 
     @property
     def _takes_image_alone(self) -> bool:

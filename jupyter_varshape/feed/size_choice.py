@@ -66,13 +66,16 @@ def choose_size(
 
 
 def _rounded_up(axis: Expr, sizes: SizeSet) -> Dim | None:
-    """The next size as a formula, if the sizes are evenly spaced. Analysis can follow it in an export."""
+    """The next size as a formula, which analysis can follow in an export. Most sets are regular runs."""
     first = sizes.above(1) or 1
-    steps = set(np.diff(sizes.between(first, first + 3 * len(sizes.pattern))).tolist()) or {1}
-    if len(steps) > 1 or sizes.exact_up_to:
+    members = sizes.between(first, first + 3 * len(sizes.pattern))
+    gap = next(iter(np.flatnonzero(np.diff(members) > 1)), None)
+    last, period = (first, 1) if gap is None else (int(members[gap]), int(members[gap + 1]) - first)
+    tried = np.arange(first, members[-1] + 1)
+    if sizes.exact_up_to or not np.array_equal(members, tried[(tried - first) % period <= last - first]):
         return None
-    step = steps.pop()
-    return first + step * maximum(ceil_div(axis - first, step), 0)
+    start = first + period * maximum(ceil_div(axis - last, period), 0)
+    return start if first == last else maximum(axis, start)
 
 
 def _scaled_into_bounds(

@@ -6,6 +6,7 @@ A source that cannot work at all raises `InputError`. One bad sample is an item 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from itertools import count
 from numbers import Number
 from operator import length_hint
@@ -37,8 +38,9 @@ def read_images(
     root: PathLike | None = None,
     layout: ArrayLayout = _BY_SHAPE,
     max_pixels: int = MAX_PIXELS,
+    name: str | None = None,
 ) -> Iterator[Item]:
-    """The images of a source, not yet decoded.
+    """The images of a source, not yet decoded. In a dict, the image is under `name`.
 
     | source | key | label |
     |---|---|---|
@@ -49,6 +51,7 @@ def read_images(
     | any iterable or dataset of those, or of (image, label) | the path as given, or index | as given |
     """
     folder = None if root is None else Path(root).expanduser()
+    source = _under(name, source)
     if isinstance(source, str | os.PathLike):
         return read_path(Path(source), folder)
     if isinstance(source, Sequence) and source and all(map(_names_tfrecord, source)):
@@ -58,7 +61,8 @@ def read_images(
     elif _is_array(source) and (array := np.asarray(source)).dtype.kind not in "OSU":
         stack = layout.as_nhwc(array, stacked=True)
         return Counted((Item(*indexed) for indexed in enumerate(stack)), len(stack))
-    items = _image_items(_elements(source), folder or Path(), layout, max_pixels)
+    elements = ((_under(name, element), label) for element, label in _elements(source))
+    items = _image_items(elements, folder or Path(), layout, max_pixels)
     return Counted(items, 0 if is_stream(source) else length_hint(source))
 
 
@@ -83,8 +87,8 @@ def read_samples(source: object, ports: Mapping[str, Port], image: str | None = 
     """
     if isinstance(source, str | bytes | os.PathLike):
         raise InputError(
-            "Files can be read only for a model whose one input is an image, with axes named as in "
-            "(N, H?, W?, C). Pass arrays, or for a model that takes text, a list of strings."
+            "Files can be read only for a model whose one input takes encoded images, or pixels with axes "
+            "named as in (N, H?, W?, C). Pass arrays."
         )
     if _is_array(source) and len(ports) == 1:
         source = dict.fromkeys(ports, source)
@@ -94,9 +98,29 @@ def read_samples(source: object, ports: Mapping[str, Port], image: str | None = 
     return Counted(items, length_hint(source) if not is_stream(source) else 0)
 
 
+def read_encoded(source: PathLike, root: PathLike | None, name: str) -> Iterator[Item]:
+    """The images at a path, as samples for a model that decodes them itself."""
+
+    def sample(item: Item) -> Item:
+        if item.error:
+            return item
+        try:
+            encoded = item.data.read_bytes() if isinstance(item.data, Path) else item.data
+        except OSError as error:
+            return replace(item, data=None, error=f"The file cannot be read ({error}). Check its rights.")
+        return replace(item, data={name: _to_array(encoded)})
+
+    items = read_images(source, root=root)
+    return Counted(map(sample, items), length_hint(items))
+
+
 def is_stream(source: object) -> bool:
     """Whether listing the source's items would pull data into memory, or might never end."""
     return not (isinstance(source, os.PathLike | Sequence | Mapping | Image.Image) or _is_array(source))
+
+
+def _under(name: str | None, value: Any) -> Any:
+    return value[name] if isinstance(value, Mapping) and name in value else value
 
 
 def _is_array(value: object) -> bool:

@@ -27,7 +27,7 @@ def with_step_rows(analysis: Analysis, level: str, given: Sizes) -> tuple[dict[s
 def _rows(contract: Contract, fed: Sequence[int]) -> list[Row]:
     """`fed` is the shape of the image input.
 
-    The raw image's size, h x w, is not known: only the steps from the last resizing on have numbers.
+    The raw image's size, h x w, is not known: numbers begin with a set size, or else with the last resizing.
     """
     port = _image_port(contract)
     steps = list(contract.steps)
@@ -46,10 +46,12 @@ def _rows(contract: Contract, fed: Sequence[int]) -> list[Row]:
         if isinstance(step, ToTensor) or at == len(steps) - 1:
             axes = "".join(axis for axis in str(port.layout) if axis in axes)
         size = _size_text(step, size)
-        is_final = at >= last_sizing
-        known = formulas if is_final else formulas | dict(zip("HW", size, strict=True))
+        known, found = formulas, numbers
+        if (is_constant := all(map(str.isdigit, size))) or at < last_sizing:
+            known = formulas | dict(zip("HW", size, strict=True))
+            found = numbers | dict(zip("HW", map(int, size), strict=True)) if is_constant else {}
         formula = show_shape(tuple(known.get(axis, 1) for axis in axes))
-        shape = tuple(numbers.get(axis, 1) for axis in axes) if is_final else None
+        shape = tuple(found.get(axis, 1) for axis in axes) if found else None
         rows.append(Row(str(step), "preprocess", formula, shape, 0, 0, 0, ""))
     return rows
 

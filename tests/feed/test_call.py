@@ -137,6 +137,7 @@ def test_inside_a_function_with_open_sizes(zoo, steps):
     pads = tf.function(lambda x: model(x, on_mismatch="pad"), input_signature=[spec])
     truth = zoo.alone("unet", padded(image, 16, 16) / (255 if steps else 1))["mask"][:13]
     assert_close(pads(image[None])["mask"][0], truth)
+    assert_close(tf.function(lambda x: model(x, on_mismatch="pad"))(image)["mask"], truth)
     with pytest.raises(tf.errors.InvalidArgumentError, match="multiples of 8"):
         tf.function(model, input_signature=[spec])(image[None])
 

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from feed.pictures import HEIC, picture, save_all
+from feed.zoo import OPEN, assert_close, padded, resized
 
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.feed.dataset import images
@@ -102,3 +103,35 @@ def test_keras_trains_on_mixed_sizes(tmp_path, pixels):
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     model.fit(images(tmp_path, batch=2, shuffle=True), epochs=2, verbose=0, shuffle=False)
     assert int(model.optimizer.iterations) == 6
+
+
+@pytest.mark.parametrize("on_mismatch", [None, "pad"])
+def test_a_model_sets_the_layout_the_steps_and_the_sizes(zoo, tmp_path, pixels, on_mismatch):
+    model = zoo.load("unet", "(N, C, H?, W?)\npreprocess ToTensor()")
+    dataset = images(tmp_path, model=model, on_mismatch=on_mismatch, labels=False)
+    sizes = [(8, 16), (16, 8), (8, 16), (8, 16)] if on_mismatch else [(8, 8), (16, 8), (8, 8), (8, 8)]
+    for batch, image, size in zip(dataset, pixels, sizes, strict=True):
+        fitted = (padded if on_mismatch else resized)(image / 255, *size)
+        assert_close(batch[0], fitted.transpose(2, 0, 1))
+        assert_close(
+            model(batch, preprocess=False)["mask"][0], zoo.alone("unet", fitted)["mask"].transpose(2, 0, 1)
+        )
+
+
+def test_padded_batches_for_a_model_have_an_accepted_size_and_the_true_ones(zoo, tmp_path, pixels):
+    (batch,) = images(tmp_path, batch=4, model=zoo.load("unet"), pad=True, labels=False)
+    assert batch["size"].numpy().tolist() == list(map(list, SIZES.values()))
+    np.testing.assert_array_equal(batch["image"], [padded(image, 16, 16) for image in pixels])
+
+
+@pytest.mark.parametrize(
+    ("spec", "options", "cause"),
+    [
+        (OPEN, {"on_mismatch": "error"}, "cat/a.png: .*fails"),
+        (OPEN, {"layout": "NCHW"}, "Declare those in its spec"),
+        ("(1, H?, W?, C)", {"batch": 2}, "must be 1"),
+    ],
+)
+def test_what_a_model_cannot_take_is_refused_at_once(zoo, tmp_path, pixels, spec, options, cause):
+    with pytest.raises(InputError, match=cause):
+        images(tmp_path, model=zoo.load("unet", spec), **options)

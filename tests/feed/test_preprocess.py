@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from jupyter_varshape.errors import InputError
+from jupyter_varshape.errors import InputError, SpecError
 from jupyter_varshape.feed.preprocess import preprocess
 from jupyter_varshape.feed.step_warnings import step_warnings
 from jupyter_varshape.spec.steps import CenterCrop, Normalize, Rescale, Resize, ToTensor, size_after
@@ -62,3 +62,35 @@ def test_one_channel_is_not_broadcast_to_three():
 def test_steps_that_look_wrong(steps, model_rescales, expected):
     found = step_warnings(steps, model_rescales)
     assert [expected in warning for warning in found] == ([True] if expected else [])
+
+
+def test_the_steps_come_first_in_the_table(zoo):
+    steps = "Decode() -> Resize(shorter=20) -> CenterCrop(16, 24) -> Batchify() -> ToTensor()"
+    model = zoo.load("unet", f"(N, C, H?, W?)\npreprocess {steps}")
+    table = model.table(H=16, W=24)
+    assert " -> ".join(table.name[:5]) == steps and set(table.kind[:5]) == {"preprocess"}
+    assert list(table.formula[:2]) == ["(h, w, 3)", "(20*h//min(h, w), 20*w//min(h, w), 3)"]
+    assert list(table["shape"][:5]) == [None, None, (16, 24, 3), (1, 16, 24, 3), (1, 3, 16, 24)]
+    assert table["shape"].iloc[-1] == (1, 16, 24, 2) and model(NOISE)["mask"].shape == (2, 16, 24)
+
+
+@pytest.mark.parametrize(
+    ("name", "steps", "expected"),
+    [
+        ("rescaling", "ToTensor()", "scaled twice"),
+        ("classifier", "Normalize(0.5, 0.2)", "Put ToTensor"),
+        ("unet", "Resize(20, 20)", "give 20 x 20, which is refused"),
+    ],
+)
+def test_a_model_says_what_looks_wrong_in_its_notes_and_at_first_use(zoo, name, steps, expected):
+    model = zoo.load(name, f"(N, H?, W?, C)\npreprocess {steps}")
+    assert any(expected in note for note in model.notes)
+    with pytest.warns(UserWarning, match=expected):
+        model(NOISE, on_mismatch="pad")
+    assert not zoo.load("classifier", "preprocess ToTensor()").notes
+
+
+@pytest.mark.parametrize(("name", "cause"), [("gray", 'color="gray"'), ("text", "one image input")])
+def test_steps_that_cannot_fit_the_model_are_refused_at_once(zoo, name, cause):
+    with pytest.raises(SpecError, match=cause):
+        zoo.load(name, "preprocess Decode()")

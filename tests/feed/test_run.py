@@ -38,6 +38,8 @@ def test_every_kind_of_source_gives_the_same(zoo, tmp_path, pixels):
         *(tmp_path / name for name in ("*.png", "list.txt", "all.tfrecord")),
         paths,
         arrays,
+        {"image": arrays},
+        [{"image": each} for each in arrays],
         (each[None] for each in arrays),
         map(Image.open, paths),
         tf.data.Dataset.from_tensor_slices(list(map(str, paths))).map(tf.io.read_file).map(tf.io.decode_png),
@@ -106,6 +108,10 @@ MIXERS = {
     "einsum": lambda x: tf.einsum("nc,mc->nc", x, x),
     "broadcast": lambda x: tf.reduce_sum(x[:, None] * x[None], 1),
     "flipped": lambda x: tf.reshape(tf.concat(tf.unstack(x, axis=1), 0), [-1, 3]),
+    "interleaved": lambda x: tf.batch_to_space(tf.reshape(x, [-1, 1, 1]), [3], [[0, 0]])[..., 0],
+    "folded": lambda x: tf.reshape(tf.nn.softmax(tf.reshape(x / 99, [-1, 1]), 0), [-1, 3]),
+    "doubled": lambda x: tf.reshape(tf.concat([x, 2 * x], 0), [-1, 6]),
+    "tiled": lambda x: tf.reshape(tf.tile(x, [2, 1]), [-1, 6]),
     "batch_norm": lambda x: (
         x + tf.compat.v1.nn.fused_batch_norm(x[:, None, None], [9.0] * 3, [0.0] * 3)[0][:, 0, 0]
     ),
@@ -121,10 +127,25 @@ def test_neighbours_do_not_matter_where_the_graph_mixes_samples(name, tmp_path):
     assert_close([each.outputs["y"] for each in vs.load(path, OPEN).run(images, batch=4)], alone)
 
 
+def test_a_batch_that_is_folded_and_unfolded_again_is_still_batched(tmp_path):
+    def dense(layers, image):
+        return {"y": tf.nn.silu(tf.tensordot(image, layers.weight("dense", 3, 4), 1))}
+
+    path, images = save(dense, IMAGE, tmp_path), np.stack([picture(8, 6, seed) for seed in range(4)])
+    model = vs.load(path, OPEN)
+    assert_close([each.outputs["y"] for each in model.run(images)], signature_of(path)(images)["y"])
+    assert model.stats.calls == 1
+
+
 def test_a_model_with_state_runs_in_order_one_at_a_time(zoo):
     images = [np.zeros((8 + at % 2, 8, 3)) for at in range(12)]
     sums = [each.outputs["sum"][0] for each in zoo.load("counter").run(images)]
     np.testing.assert_allclose(np.diff(sums), 100, atol=1e-3)
+
+
+def test_a_model_without_inputs(tmp_path):
+    path = save(lambda _: {"y": tf.constant(7)}, {}, tmp_path)
+    assert [each.outputs["y"] for each in vs.load(path).run([{}, {}])] == [7, 7]
 
 
 def test_outputs_whose_length_the_data_decides(zoo, pixels):
