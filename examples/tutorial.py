@@ -9,8 +9,6 @@ import matplotlib.pyplot as plt
 import numpy as np
 import skimage
 
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-
 PHOTOS = ["astronaut.png", "camera.png", "chelsea.png", "coffee.png", "coins.png", "rocket.jpg"]
 
 
@@ -23,6 +21,7 @@ def make_photos():
 
 def make_unet():
     """models/unet, which finds edges at any size that it accepts, and models/fixed: the same at 128 x 128."""
+    _start_tensorflow()
     if not Path("models/fixed").exists():
         trained = _trained_unet()
         fixed = _unet((1, 128, 128, 3))
@@ -48,15 +47,30 @@ def show(pictures, columns=4):
     """Draws a dict of pictures, each under its title and its size."""
     columns = min(columns, len(pictures))
     rows = -(-len(pictures) // columns)
-    _, panels = plt.subplots(rows, columns, figsize=(2.8 * columns, 2.6 * rows), squeeze=False, dpi=80)
+    _, panels = plt.subplots(
+        rows, columns, figsize=(3 * columns, 3 * rows), squeeze=False, dpi=72, layout="constrained"
+    )
     for panel in panels.flat:
         panel.axis("off")
     for panel, (title, picture) in zip(panels.flat, pictures.items(), strict=False):
         pixels = np.squeeze(picture)
-        panel.imshow(pixels, cmap="gray")
+        panel.imshow(pixels, cmap="gray", vmax=np.percentile(pixels, 99))
         panel.set_title(f"{title}\n{pixels.shape[0]} x {pixels.shape[1]}", fontsize=10)
-    plt.tight_layout()
     plt.show()
+
+
+def _start_tensorflow():
+    """Without its start-up messages, some of which no setting turns off."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    kept = os.dup(2)
+    with Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        import tensorflow as tf
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
+    tf.get_logger().setLevel("WARNING")
 
 
 def _unet(shape):
@@ -85,7 +99,7 @@ def _trained_unet():
     keras.utils.set_random_seed(0)
     photo = skimage.data.immunohistochemistry() // 4 + skimage.data.astronaut() // 4 * 3
     edges = skimage.filters.sobel(skimage.color.rgb2gray(photo))[..., None] * 8
-    corners = np.random.default_rng(0).integers(0, 480, (2400, 2))
+    corners = np.random.default_rng(0).integers(0, 480, (1600, 2))
     crops = [np.stack([full[y : y + 32, x : x + 32] for y, x in corners]) for full in (photo, edges)]
     model = _unet((None, None, None, 3))
     model.compile(keras.optimizers.Adam(0.01), "mse")
@@ -96,6 +110,7 @@ def _trained_unet():
 def _export(model, path):
     import tensorflow as tf
 
+    # Under another name until it is whole, so that an interrupted cell can be run again.
     Path(path).parent.mkdir(exist_ok=True)
     shutil.rmtree(path, ignore_errors=True)
     with tempfile.TemporaryDirectory(dir="models") as folder:

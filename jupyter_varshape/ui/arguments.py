@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 from jupyter_varshape.errors import InputError
+from jupyter_varshape.runtime.resolver import POLICIES
 
 _LOAD_OPTIONS = ("signature", "tags", "outputs", "model_layout", "policy", "device", "jit", "cache_size")
 
@@ -54,7 +55,7 @@ class Parser(argparse.ArgumentParser):
 
     def add_runtime(self) -> None:
         add = self.add_argument_group("running the model").add_argument
-        add("--policy", choices=("auto", "generic", "per-shape"), help="which function serves a call")
+        add("--policy", choices=POLICIES, help="which function serves a call")
         add("--device", help="such as CPU or GPU:1; by default the GPU if there is one")
         add("--jit", action="store_true", default=None, help="compile with XLA")
         add("--cache-size", metavar="COUNT", type=int, help="how many concrete functions to keep")

@@ -18,9 +18,6 @@ from tqdm import tqdm
 
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.model import Model
-from jupyter_varshape.runtime.resolver import POLICIES
-
-__all__ = ["POLICIES", "Plot", "measure", "sweep"]
 
 _SIDES, _BATCHES = (64, 128, 256, 384), (1, 2, 4, 8)
 _PANELS = {
@@ -37,8 +34,7 @@ def sweep(model: Model, fixed: Mapping[str, Any], targets: Sequence[int] | None)
     lengths = [name for name in free if model.axes[name].role != "N"]
     wanted = [dict.fromkeys(lengths or free, size) for size in targets or (_SIDES if lengths else _BATCHES)]
     found = [model.nearest("nearest", **sizes, **fixed) for sizes in wanted]
-    moving = [{name: sizes[name] for name in lengths or free} | sizes for sizes in found]
-    return list({tuple(sizes.items()): sizes for sizes in moving}.values())
+    return list({tuple(sizes.items()): sizes for sizes in found}.values())
 
 
 def measure(

@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from jupyter_varshape.runtime.resolver import POLICIES
 from jupyter_varshape.ui import views
 from jupyter_varshape.ui.arguments import Parser, given, sizes_of
 from jupyter_varshape.ui.document import Block, Column, Document, Paragraph, Table
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from jupyter_varshape.feed.results import Result
 
 _RESULTS_SHOWN = 20
-_FITTING = ("on_mismatch", "restore", "preprocess", "pad_mode", "pad_value")
+_FITTING = ("on_mismatch", "restore", "preprocess", "check", "pad_mode", "pad_value", "max_pixels")
 
 Action = Callable[[Terminal, Namespace], object]
 
@@ -70,6 +71,8 @@ def _fitting(parser: Parser) -> None:
     add(
         "--no-preprocess", dest="preprocess", action="store_false", default=None, help="skip the spec's steps"
     )
+    add("--no-check", dest="check", action="store_false", default=None, help="run whatever the verdict")
+    add("--max-pixels", metavar="COUNT", type=int, help="refuse larger images from their headers")
     add("--overwrite", action="store_true", help="write to a place that is taken")
 
 
@@ -77,7 +80,7 @@ def _fitting(parser: Parser) -> None:
 def init(host: Terminal, arguments: Namespace) -> None:
     """Write a starter %%varshape cell for a model."""
     cell = starter_cell(model_of(host, arguments), arguments, host.shell.user_ns)
-    host.shell.set_next_input(cell, replace=True)
+    host.write_cell(cell)
 
 
 @command(Parser.add_sizes)
@@ -174,7 +177,7 @@ def bench(host: Terminal, arguments: Namespace) -> pd.DataFrame:
     """Measure latency and memory against size under each policy. Gives a DataFrame, and draws it."""
     from jupyter_varshape.ui import benchmark
 
-    policies = [arguments.policy] if arguments.policy else benchmark.POLICIES
+    policies = [arguments.policy] if arguments.policy else POLICIES
     model = model_of(host, arguments)
     sweep = benchmark.sweep(model, sizes_of(arguments), arguments.at)
     frame = benchmark.measure(model, sweep, policies, arguments.calls)

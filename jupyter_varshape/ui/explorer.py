@@ -14,13 +14,14 @@ from IPython.display import DisplayHandle, display
 from jupyter_varshape.errors import VarshapeError
 from jupyter_varshape.model import Model
 from jupyter_varshape.ui import views
-from jupyter_varshape.ui.document import STATIC, Document, Section, style_sheet
+from jupyter_varshape.ui.document import STATIC, Document, Paragraph, Section, style_sheet
 from jupyter_varshape.ui.formats import shape_text
 
 _MAP_SIDE = 72
 _SLIDER_END, _BATCH_SLIDER_END = 1024, 64
 _REACH = 1 << 12  # how far the steps look for an accepted size
 _MOST_TICKED = 1 << 17
+_OUTPUTS_SHOWN = 5
 
 
 class Explorer(anywidget.AnyWidget):
@@ -30,7 +31,6 @@ class Explorer(anywidget.AnyWidget):
     _css = style_sheet("views.css") + style_sheet("explorer.css")
 
     def __init__(self, model: Model, sizes: Mapping[str, int]) -> None:
-        model.check(**sizes)  # a wrong axis must raise before there is a widget to leak
         super().__init__()
         self._model = model
         self._varying = [name for name, axis in model.axes.items() if axis.varies]
@@ -53,13 +53,15 @@ class Explorer(anywidget.AnyWidget):
             self.layout.close()
 
     def _document(self) -> Document:
-        return Document(Section(self._snapshot_class, views.layers(self._model, self._sizes)))
+        note = Paragraph("A snapshot. The controls appear when the cell runs in a notebook.", "quiet")
+        return Document(Section(self._snapshot_class, [*views.layers(self._model, self._sizes), note]))
 
     def _receive(self, request: dict[str, Any]) -> None:
         try:
             if request["type"] == "open":
                 self.send({"outline": self._outline(), "view": self._view()})
             elif request["type"] == "show":
+                self._model.check(**request["sizes"])  # sizes that raise are not kept
                 self._sizes, self._locked = request["sizes"], request["locked"]
                 self.send({"view": self._view()})
             else:
@@ -99,7 +101,7 @@ class Explorer(anywidget.AnyWidget):
             "locked": self._locked,
             "status": verdict.status,
             "headline": headline,
-            "explanation": explanation,
+            "explanation": self._outputs() if verdict.status == "ok" else explanation,
             "blamed": views.blamed_row(rows, verdict.layer),
             "nearest": verdict.nearest,
             "steps": {name: self._steps(name) for name in self._varying},
@@ -108,6 +110,12 @@ class Explorer(anywidget.AnyWidget):
             "bytes": [row.activation_bytes for row in rows],
             "multiplyAdds": [row.multiply_adds for row in rows],
         }
+
+    def _outputs(self) -> str:
+        shapes = self._model.output_shapes(**self._sizes)
+        lines = [f"  {key}  {shape_text(shape)}" for key, shape in list(shapes.items())[:_OUTPUTS_SHOWN]]
+        more = len(shapes) - len(lines)
+        return "\n".join(["It gives:", *lines, *[f"and {more} more."] * (more > 0)])
 
     def _steps(self, name: str) -> list[int | None]:
         """The accepted sizes on either side. If the other axes rule out all, those that some would allow."""

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
+import IPython
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
 from IPython.display import display
@@ -16,7 +17,6 @@ from jupyter_varshape.ui import views
 from jupyter_varshape.ui.arguments import HelpShown, Parser
 from jupyter_varshape.ui.cells import run_in
 from jupyter_varshape.ui.commands import COMMANDS, Command, name_option
-from jupyter_varshape.ui.completion import Completer
 from jupyter_varshape.ui.document import Block, Column, Document, Paragraph, Table
 from jupyter_varshape.ui.naming import MODEL_HELP, bind, loaded
 from jupyter_varshape.ui.notebook import Notebook, Terminal
@@ -34,7 +34,7 @@ name_option("bind the watch to this name")(_WATCH)
 
 def register(shell: InteractiveShell) -> None:
     if earlier := shell.magics_manager.registry.get(VarshapeMagics.__name__):
-        earlier.close()
+        earlier.installed.close()
     shell.register_magics(VarshapeMagics(shell))
 
 
@@ -43,12 +43,14 @@ class VarshapeMagics(Magics):
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell)
         self.host = Notebook(shell) if hasattr(shell, "kernel") else Terminal(shell)
-        self._matcher = Completer(self.host.models, _DECLARE).match
-        shell.Completer.custom_matchers.append(self._matcher)
+        self.installed = ExitStack()
+        self.installed.callback(self.host.close)
+        if IPython.version_info >= (8, 6):  # Colab's is older, and has no such matchers
+            from jupyter_varshape.ui.completion import Completer
 
-    def close(self) -> None:
-        self.host.shell.Completer.custom_matchers.remove(self._matcher)
-        self.host.close()
+            matchers = shell.Completer.custom_matchers
+            matchers.append(matcher := Completer(self.host.models, _DECLARE).match)
+            self.installed.callback(matchers.remove, matcher)
 
     @no_var_expand
     @cell_magic("varshape")

@@ -43,6 +43,9 @@ class Terminal:
     def follow(self, stats: Stats) -> None:
         Document(*statistics(stats)).show()
 
+    def write_cell(self, source: str) -> None:
+        self.shell.set_next_input(source)
+
     def close(self) -> None:
         pass
 
@@ -54,7 +57,7 @@ class Notebook(Terminal):
 
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell)
-        self._cell = ""
+        self._cell, self._lines = "", list[str]()
         self._cells: dict[str, ExitStack] = {}
         self._followed: dict[Any, tuple[Stats, object]] = {}
         self._panels = Panels(self.models)
@@ -78,6 +81,10 @@ class Notebook(Terminal):
             self._followed[handle] = stats, shown
         self._cell_views().callback(self._unfollow, handle)
 
+    def write_cell(self, source: str) -> None:
+        """In place of the running cell, unless that would lose other lines of it."""
+        self.shell.set_next_input(source, replace=len(self._lines) == 1)
+
     def close(self) -> None:
         self._closed.set()
         self.shell.events.unregister("pre_run_cell", self._enter_cell)
@@ -87,7 +94,8 @@ class Notebook(Terminal):
             self._cells.pop(cell).close()
 
     def _enter_cell(self, info: ExecutionInfo) -> None:
-        self._cell = info.cell_id or (info.raw_cell or "").partition("\n")[0]
+        self._lines = (info.raw_cell or "").strip().split("\n")
+        self._cell = info.cell_id or self._lines[0]
         self._cells.pop(self._cell, ExitStack()).close()
 
     def _cell_views(self) -> ExitStack:

@@ -25,5 +25,11 @@ def starter_cell(model: Model, arguments: Namespace, variables: Mapping[str, Any
     if not "".join(words).isprintable():
         raise InputError(f"{arguments.model!r} holds a character that a cell cannot. Rename it.")
     # An input whose name would break the line is left out, and so stays as it was saved.
-    inputs = [f"{name}: {axes}" for name, axes in model.inputs.items() if name.isprintable()]
+    inputs = [_line(model, name) for name in model.inputs if name.isprintable()]
     return "\n".join([f"%%varshape {shlex.join(words)}", *inputs, *_HINTS])
+
+
+def _line(model: Model, name: str) -> str:
+    if model.analysis.inputs[name].shape is None:
+        return f"# {name}: (N, H?, W?, C)  # The model does not give this input's axes. Put yours here."
+    return f"{name}: {model.inputs[name]}"

@@ -5,12 +5,13 @@ from tests.ui import models
 
 @pytest.fixture(scope="session")
 def folder(tmp_path_factory):
-    """Holds unet/, "my models/it's fixed/", odd.pb, long.pb and photos/."""
+    """Holds unet/, "my models/it's fixed/", odd.pb, long.pb, rankless.pb and photos/."""
     root = tmp_path_factory.mktemp("project")
     models.export_unet(root / "unet", (None, None, None, 3))
     models.export_unet(root / "my models" / "it's fixed", (1, 32, 32, 3))
     models.write_chain(root / "odd.pb", [models.ODD_NAME])
     models.write_chain(root / "long.pb", [f"stage{index // 50}/layer{index}/Relu" for index in range(1000)])
+    models.write_chain(root / "rankless.pb", [], shape=None)
     models.write_photos(root / "photos")
     return root
 

@@ -26,12 +26,13 @@ def export_unet(path, shape):
     Model(image, x).export(path, input_signature=[tf.TensorSpec(shape, name="image")], verbose=False)
 
 
-def write_chain(path, names):
+def write_chain(path, names, shape=(-1, -1, -1, 3)):
     """A frozen graph of Relus with these names, and then a layer `blocks` that takes multiples of 4."""
     graph = GraphDef()
     image = graph.node.add(name="image", op="Placeholder")
     image.attr["dtype"].type = DT_FLOAT
-    for size in (-1, -1, -1, 3):
+    image.attr["shape"].shape.unknown_rank = shape is None
+    for size in shape or ():
         image.attr["shape"].shape.dim.add(size=size)
     for name, op in [*((name, "Relu") for name in names), ("blocks", "SpaceToDepth")]:
         graph.node.add(name=name, op=op, input=[graph.node[-1].name]).attr["T"].type = DT_FLOAT

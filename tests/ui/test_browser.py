@@ -52,6 +52,7 @@ def test_from_a_failing_size_to_the_nearest(lab):
     explorer.get_by_role("button", name="H = 64, W = 64").click()
     expect(verdict).to_contain_text("64 x 64 is accepted")
     expect(explorer.locator("tr.vs-blamed")).to_have_count(0)
+    expect(explorer.locator(".vs-verdict")).to_contain_text("output_0 (1, 64, 64, 2)")
     expect(explorer.locator("tr", has_text="pool2")).to_contain_text("(1, 8, 8, 4)")
 
     explorer.get_by_label("Keep H = W").uncheck()
@@ -141,6 +142,7 @@ def test_statistics_and_panel_follow_calls_a_restart_and_a_reopening(lab):
     lab.open("live.ipynb")
     expect(lab.cell(1).locator("tr.vs-blamed")).to_be_visible()
     expect(lab.cell(1).get_by_text("4 calls, 2 hits, 2 traces")).to_be_visible()
+    expect(lab.cell(1).get_by_text("model not found")).to_be_attached()
     expect(lab.cell(1).get_by_text("model not found")).to_be_hidden()
 
 

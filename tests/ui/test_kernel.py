@@ -69,6 +69,15 @@ def test_running_a_cell_again_leaks_nothing(kernel):
     assert kernel.value(census) == first == "[2, 1]"
 
 
+@pytest.mark.parametrize(("before", "replaces"), [("", True), ("precious = 1\n", False)])
+def test_init_never_overwrites_other_code(kernel, before, replaces):
+    replies = []
+    kernel.client.on_cell_executed = lambda execute_reply, **_: replies.append(execute_reply["content"])
+    kernel.run(f"{before}%varshape init unet\n")
+    [payload] = replies[0]["payload"]
+    assert (payload["replace"], payload["text"].split()[:2]) == (replaces, ["%%varshape", "unet"])
+
+
 def test_an_error_is_one_short_message(kernel):
     [output] = kernel.run("%%varshape unet\nimage: (N, H?, W?").outputs
     assert output.ename == "SpecError"

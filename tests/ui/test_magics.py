@@ -82,7 +82,7 @@ def test_options_on_a_bound_model_leave_it_as_it_is(shell, run):
     assert not shell.user_ns["net"].accepts(H=8, W=8)
 
 
-@pytest.mark.parametrize("word", ["unet", '"my models/it\'s fixed"', "odd.pb"])
+@pytest.mark.parametrize("word", ["unet", '"my models/it\'s fixed"', "odd.pb", "rankless.pb"])
 def test_init_writes_a_cell_that_runs(shell, run, word):
     run(f"%varshape init {word} --as started")
     assert shell.rl_next_input.startswith("%%varshape ")
@@ -130,6 +130,7 @@ def test_watch_runs_the_cell_as_it_is_and_reports(shell, run):
     output = run("%%varshape_watch --as w\nkept = [double(tf.ones(n)) for n in (2, 3)]\n'the last value'")
     assert "the last value" in output
     assert "x axis 0: 2 -> 3" in output
+    assert "line 2: kept = " in output
     assert shell.user_ns["w"].traces == shell.user_ns["double"].experimental_get_tracing_count() == 2
     assert len(shell.user_ns["kept"]) == 2
 

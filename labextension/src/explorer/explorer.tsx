@@ -11,7 +11,12 @@ import { Verdict } from "./verdict";
 export function Explorer({ session }: { session: Session }) {
   const { outline, view, choice, choose } = session;
   const [picked, setPicked] = useState<{ layer: number }>();
-  if (!outline || !view || !choice) return session.error ? <p role="alert">{session.error}</p> : null;
+  if (!outline || !view || !choice)
+    return session.error ? (
+      <p class="vs" role="alert">
+        {session.error}
+      </p>
+    ) : null;
 
   const { plane, layers } = outline;
   const jump = (sizes: Sizes) => {
