@@ -1,4 +1,4 @@
-"""Ctrl-C while TensorFlow is imported or builds a graph: it may be lost, or leave the thread in graph mode."""
+"""Ctrl-C while TensorFlow is imported or builds a graph may be lost, or leave the thread in graph mode."""
 
 import signal
 import threading

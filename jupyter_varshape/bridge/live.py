@@ -41,10 +41,12 @@ def trace(model: Any, signature: str | None, declared: Declared) -> Traced:
     function, specs = _entry(model, signature, declared)
 
     def keyed(*tensors: Any) -> dict[str, Any]:
-        args, kwargs = tf.nest.pack_sequence_as(specs, tensors)
+        given = iter(tensors)
+        # A concrete function's signature also has the Python values that it was traced for.
+        args, kwargs = tf.nest.map_structure(lambda x: next(given) if _is_spec(x) else x, specs)
         return _keyed(function(*args, **kwargs))
 
-    flat = tf.nest.flatten(specs)
+    flat = _specs_in(specs)
     if not all(isinstance(spec, tf.TensorSpec) for spec in flat):
         raise ModelError(
             "The model takes something other than dense tensors. Wrap it in a function that does."
@@ -156,13 +158,21 @@ def _named_function(module: Any, wanted: str | None) -> Any:
     return functions[wanted]
 
 
+def _is_spec(value: object) -> bool:
+    return isinstance(value, tf.TypeSpec)
+
+
+def _specs_in(nest: Any) -> list[Any]:
+    return list(filter(_is_spec, tf.nest.flatten(nest)))
+
+
 def _input_keys(specs: Any) -> list[str]:
     args, kwargs = specs
     if len(args) == 1 and isinstance(args[0], Mapping):
         args, kwargs = (), args[0]
     if not args and all(isinstance(spec, tf.TensorSpec) for spec in kwargs.values()):
         return sorted(kwargs)
-    flat = tf.nest.flatten(specs)
+    flat = _specs_in(specs)
     return [spec.name or ("x" if len(flat) == 1 else f"input_{place}") for place, spec in enumerate(flat)]
 
 

@@ -91,8 +91,6 @@ class Resolver:
                     self._engine = engine
         return self._engine
 
-    engine = property(load)
-
     def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Inside a tf.function, the network becomes part of that function and nothing is counted."""
         engine = self._engine or self.load()

@@ -79,3 +79,10 @@ def test_a_loaded_saved_model_runs(saved):
     loaded = tf.saved_model.load(str(saved(lambda x: {"y": x * scale}, (None,), scale=scale)))
     for given in loaded, loaded.serve, loaded.signatures["serving_default"]:
         assert vs.load(given)(np.ones(2))["y"].numpy().tolist() == [3, 3]
+
+
+def test_python_values_of_a_concrete_function_stay_as_traced():
+    function = tf.function(lambda factor, x, name=None, *, b, a: x * factor + a - b, autograph=False)
+    spec = tf.TensorSpec([None])
+    model = vs.load(function.get_concrete_function(3, spec, a=100, b=spec))
+    assert model({"x": np.ones(1), "b": np.full(1, 10.0)})["output_0"].numpy().tolist() == [93]
