@@ -1,4 +1,4 @@
-"""The loops of TensorFlow 1, which lie in the graph itself, as While nodes: one rule then serves both kinds."""
+"""The loops of TensorFlow 1, which lie in the graph itself, as While nodes: one rule serves both kinds."""
 
 from collections import defaultdict
 from dataclasses import replace

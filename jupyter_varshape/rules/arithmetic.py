@@ -118,7 +118,7 @@ def extent_of(op: Op, shapes: list[Shape]) -> Extent | None:
     apart = all(1 in sizes for sizes in zip(*map(reversed, shapes), strict=False))
     exact = a.exact and b.exact and (apart or a.low == a.high or b.low == b.high)
     if name in ("Add", "AddV2"):
-        return Extent(a.low + b.low, a.high + b.high, exact)
+        return Extent(a.low + b.low, a.high + b.high, exact, a.step if b.low == b.high else 0)
     if name == "Sub":
         return Extent(a.low - b.high, a.high - b.low, exact)
     if name in ("Minimum", "Maximum"):

@@ -39,7 +39,7 @@ def _arithmetic(op: Op, shape: Shape | None) -> Any:
 
 @shape_rule(
     "Identity RefIdentity StopGradient PreventGradient Snapshot CheckNumerics CheckNumericsV2 Print DeepCopy",
-    "GuaranteeConst DebugGradientIdentity DebugIdentityV2 Enter RefEnter Exit RefExit LoopCond",
+    "GuaranteeConst DebugGradientIdentity Enter RefEnter Exit RefExit LoopCond",
     "NextIteration RefNextIteration PlaceholderWithDefault",
 )
 def identity(op: Op) -> Tensor:
@@ -52,11 +52,11 @@ def identities(op: Op) -> Result:
 
 
 @shape_rule(
-    "Abs Acos Acosh Angle Asin Asinh Atan Atanh BesselI0e BesselI1e Ceil ComplexAbs Conj Cos Cosh Digamma Elu",
-    "Erf Erfc Erfinv Exp Expm1 Floor Imag Inv Invert IsFinite IsInf IsNan LeakyRelu Lgamma Log Log1p LogicalNot",
-    "Ndtri Neg PopulationCount Real Reciprocal Relu Relu6 Rint Round Rsqrt Selu Sigmoid Sign Sin Sinh Softplus",
-    "Softsign Sqrt Square Tan Tanh Bucketize FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars RandomShuffle",
-    "QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4 Dequantize",
+    "Abs Acos Acosh Angle Asin Asinh Atan Atanh BesselI0e BesselI1e Ceil ComplexAbs Conj Cos Cosh Digamma",
+    "Elu Erf Erfc Erfinv Exp Expm1 Floor Imag Inv Invert IsFinite IsInf IsNan LeakyRelu Lgamma Log Log1p",
+    "LogicalNot Ndtri Neg PopulationCount Real Reciprocal Relu Relu6 Rint Round Rsqrt Selu Sigmoid Sign Sin",
+    "Sinh Softplus Softsign Sqrt Square Tan Tanh Bucketize FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars",
+    "RandomShuffle QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4 Dequantize",
 )
 def unary(op: Op) -> Tensor:
     shape = op.tensors[0].shape
@@ -64,10 +64,10 @@ def unary(op: Op) -> Tensor:
 
 
 @shape_rule(
-    "Add AddV2 Sub Mul MulNoNan Div DivNoNan RealDiv FloorDiv TruncateDiv FloorMod Mod TruncateMod Pow Maximum",
-    "Minimum SquaredDifference Atan2 Complex Xdivy Xlogy Xlog1py Igamma Igammac Zeta Polygamma NextAfter Less",
-    "LessEqual Greater GreaterEqual Equal NotEqual LogicalAnd LogicalOr BitwiseAnd BitwiseOr BitwiseXor",
-    "LeftShift RightShift",
+    "Add AddV2 Sub Mul MulNoNan Div DivNoNan RealDiv FloorDiv TruncateDiv FloorMod Mod TruncateMod Pow",
+    "Maximum Minimum SquaredDifference Atan2 Complex Xdivy Xlogy Xlog1py Igamma Igammac Zeta Polygamma",
+    "NextAfter Less LessEqual Greater GreaterEqual Equal NotEqual LogicalAnd LogicalOr BitwiseAnd BitwiseOr",
+    "BitwiseXor LeftShift RightShift",
 )
 def binary(op: Op) -> Result:
     left, right = op.tensors
@@ -162,7 +162,10 @@ def _picked(op: Op, shape: Shape, followed: bool = True) -> Tensor:
     if op.tensors[1].opaque and op.tensors[2].opaque:
         return op.result(shape)
     test, a, b = (tensor.extent for tensor in op.tensors)
-    if test and test.low == test.high:
+    switch = op.tensors[0].value
+    if switch is not None and switch.size == 1 and op.tensors[1].value is None and op.tensors[1].ramp:
+        extent = a if op.decide(switch.item()) else b  # as vectorized_map picks its indices
+    elif test and test.low == test.high:
         extent = a if test.low else b
     else:
         extent = a and b and Extent(minimum(a.low, b.low), maximum(a.high, b.high), False)

@@ -6,7 +6,7 @@ from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result, shape_rule
 from jupyter_varshape.rules.slicing import part
 from jupyter_varshape.rules.sources import read_variable
-from jupyter_varshape.rules.tensor import DATA, SIZES, Shape, Tensor
+from jupyter_varshape.rules.tensor import DATA, SIZES, Extent, Shape, Tensor
 from jupyter_varshape.symbolic.conditions import all_of, any_of, at_least, equal, less
 from jupyter_varshape.symbolic.expr import Dim, Expr, product
 from jupyter_varshape.symbolic.terms import UndecidedError
@@ -15,9 +15,9 @@ from jupyter_varshape.symbolic.terms import UndecidedError
 def require_in_range(op: Op, indices: Tensor, rows: Dim) -> None:
     """Indices that come from the data are the data's affair, unless they count positions along it."""
     extent = indices.extent
-    if indices.depends & DATA and not (extent and extent.exact):
-        if not (extent and isinstance(extent.high, Expr) and isinstance(rows, int)):
-            return
+    counts = extent and (extent.exact or (isinstance(extent.high, Expr) and isinstance(rows, int)))
+    if indices.depends & DATA and not counts:
+        return
     if extent is None:
         if indices.depends & SIZES or isinstance(rows, Expr):
             op.require(equal(product(indices.shape or ()), 0), "its indices are not followed", kind="unknown")
@@ -44,6 +44,9 @@ def gather(op: Op) -> Tensor:
     require_in_range(op, op.tensors[1], shape[axis])
     chosen = op.tensors[1].value
     fixed = not shared and chosen is not None and all(type(each) is int for each in chosen.flat)
+    if not fixed and len(shape) == 1 and (ramp := op.tensors[0].ramp) and (places := op.tensors[1].extent):
+        low, high = (ramp.low + ramp.step * place for place in places[:2])
+        return op.result(indices, extent=Extent(low, high, places.exact, places.step * ramp.step))
     index = (*[slice(None)] * axis, np.asarray(chosen, int)) if fixed else None
     return part(op, (*batch, *shape[shared:axis], *indices[shared:], *shape[axis + 1 :]), index)
 

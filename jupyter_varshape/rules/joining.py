@@ -32,7 +32,7 @@ def _joined(op: Op, parts: Sequence[Input], shape: Shape, join: Callable[[list[n
             return op.result(shape, join([part.elements() for part in parts]))
     if op.depends & DATA or not all(extents := [part.tensor.extent for part in parts]):
         return op.result(shape)
-    low, high, exact = extents[0]  # type: ignore[misc]
+    low, high, exact, _ = extents[0]  # type: ignore[misc]
     for each in filter(None, extents):
         low, high, exact = minimum(low, each.low), maximum(high, each.high), exact and each.exact
     return op.result(shape, extent=Extent(low, high, exact))
@@ -58,6 +58,8 @@ def pack(op: Op) -> Tensor:
     sizes = _agreed(op, op.inputs)
     axis = op.attr("axis") % (len(sizes) + 1)
     sizes.insert(axis, len(op.tensors))
+    if len(op.tensors) == 1:
+        return op.moved(tuple(sizes))
     return _joined(op, op.inputs, tuple(sizes), lambda values: np.stack(values, axis))
 
 

@@ -118,9 +118,9 @@ def _in_general(op: Op, cond: Graph, body: Graph, start: list[Tensor]) -> list[T
     for factors in costs:
         if step not in symbols_of(*factors):
             op.costs(trips, *factors)
-    if [t.shape for t in start] != [t.shape for t in state] and "data" not in origins(trips):
-        if not op.decide(at_least(trips, 1)):
-            return start
+    reshapes = [t.shape for t in start] != [t.shape for t in state]
+    if reshapes and "data" not in origins(trips) and not op.decide(at_least(trips, 1)):
+        return start
     ends = _at_step(state, start, strides, trips)
     for end, stride in zip(ends, strides, strict=True):
         if stride is None and isinstance(end.handle, Items):

@@ -73,7 +73,8 @@ class Op:
         if source.opaque:
             return Tensor(shape, self.depends)
         tracked = is_small(shape) and source.value is not None
-        return self.result(shape, move(source.value) if tracked else None, source.extent)  # type: ignore[arg-type]
+        extent = source.extent if move is np.asarray else source.extent and source.extent.shuffled()
+        return self.result(shape, move(source.value) if tracked else None, extent)  # type: ignore[arg-type]
 
     def require(
         self,
@@ -116,10 +117,8 @@ class Op:
 
     def length(self, size: Dim) -> Dim:
         """`size`, or 0 where that is negative. A strict walk rules out empty tensors, and so needs no max."""
-        if self.facts.strict and self.depends & DATA and isinstance(size, Expr):
-            if self.node.name not in self.facts.may_be_empty and origins(size) == {"axis"}:
-                return size
-        return self.larger(size, 0)
+        filled = self.facts.strict and self.depends & DATA and self.node.name not in self.facts.may_be_empty
+        return size if filled and origins(size) == {"axis"} else self.larger(size, 0)
 
     def smaller(self, left: Dim, right: Dim) -> Dim:
         if self.facts.knows(at_least(right, left)):
@@ -132,7 +131,7 @@ class Op:
         return right if self.facts.knows(at_least(right, left)) else maximum(left, right)
 
     def decide(self, truth: Truth) -> bool:
-        """Takes one case of a question that a formula cannot carry, such as a rank. Other walks take the other."""
+        """Answers a question that no formula can carry, such as a rank. Another walk takes the other case."""
         facts = self.facts
         if not isinstance(truth, Condition):
             return truth

@@ -23,7 +23,7 @@ def part(op: Op, shape: Shape, index: Any) -> Tensor:
     before, after = ([size for size in each or () if size != 1] for each in (source.shape, shape))
     is_whole = before == after and "Gather" not in op.node.op
     return op.result(
-        shape, extent=source.extent and (source.extent if is_whole else source.extent.of_a_part())
+        shape, extent=source.extent and (source.extent.shuffled() if is_whole else source.extent.of_a_part())
     )
 
 
@@ -77,6 +77,8 @@ def strided_slice(op: Op) -> Tensor:
             inside = all_of([at_least(item, -size), less(item, size)])
             op.require(inside, "it takes index {1} of a {noun} of {0}", size, item, cause="small")
             fixed &= isinstance(item, int)
+    if not fixed and isinstance(items[0], Expr) and 0 not in out and (ramp := op.tensors[0].ramp):
+        return op.result(tuple(out), ramp.low + ramp.step * _wrapped(op, items[0], shape[0]))
     return part(op, tuple(out), tuple(items) if fixed else None)
 
 

@@ -12,7 +12,7 @@ from jupyter_varshape.rules.registry import Result, shape_rule
 from jupyter_varshape.rules.tensor import DATA, SIZES, WEIGHTS, Extent, Shape, Tensor, is_small, objects
 from jupyter_varshape.symbolic import reals
 from jupyter_varshape.symbolic.conditions import all_of, at_least
-from jupyter_varshape.symbolic.expr import Dim, ceil_div, lowest, product
+from jupyter_varshape.symbolic.expr import Dim, ceil_div, lowest, origins, product
 from jupyter_varshape.symbolic.terms import UndecidedError
 
 
@@ -77,7 +77,8 @@ def assertion(op: Op) -> Result:
 
 
 def _sizes(tensor: Tensor, value: np.ndarray) -> Tensor:
-    return Tensor(value.shape, SIZES if tensor.depends & (DATA | SIZES) else 0, value)
+    by_data = DATA if any("data" in origins(size) for size in value.flat) else 0
+    return Tensor(value.shape, by_data | SIZES if tensor.depends & (DATA | SIZES) else 0, value)
 
 
 @shape_rule("Shape ShapeN")
@@ -146,7 +147,11 @@ def range_(op: Op) -> Result:
     count = ceil_div(span, stride)
     last = start + (count - 1) * step
     value = [start + index * step for index in range(count)] if is_small((count,)) else None  # type: ignore[arg-type]
-    return op.result((count,), value, Extent(start, last) if rising else Extent(last, start))
+    return op.result(
+        (count,),
+        value,
+        Extent(start, last, step=step if type(step) is int else 0) if rising else Extent(last, start),
+    )
 
 
 def _float_range(op: Op) -> Result:

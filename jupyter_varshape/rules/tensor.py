@@ -25,6 +25,10 @@ class Extent(NamedTuple):
     low: Dim
     high: Dim
     exact: bool = True
+    step: int = 0  # if not 0, the elements count up by this from `low`, as those of a Range do
+
+    def shuffled(self) -> Extent:
+        return self._replace(step=0)
 
     def of_a_part(self) -> Extent:
         return Extent(self.low, self.high, self.low == self.high)
@@ -79,10 +83,24 @@ class Tensor:
             array = self.constant() if self.value is None else self.value
             if array is not None and array.size:
                 if array.dtype.kind in "iu" or all(isinstance(each, int) for each in array.flat):
-                    self._extent = Extent(int(array.min()), int(array.max()))
+                    steps = (
+                        set(np.diff(array.ravel().astype(int)).tolist())
+                        if array.size <= MAX_TRACKED
+                        else set()
+                    )
+                    step = max(steps.pop(), 0) if len(steps) == 1 else 0
+                    self._extent = Extent(int(array.min()), int(array.max()), True, step)
                 elif array.size == 1 and isinstance(only := array.flat[0], Expr):
                     self._extent = Extent(only, only)
         return self._extent
+
+    @property
+    def ramp(self) -> Extent | None:
+        """The extent of a tensor that counts up along its first axis, and has nothing else in it."""
+        extent, shape = self.extent, self.shape
+        if extent and extent.step and shape and all(size == 1 for size in shape[1:]):
+            return extent if extent.high == extent.low + (shape[0] - 1) * extent.step else None
+        return None
 
 
 def is_small(shape: Shape, limit: int = MAX_TRACKED) -> TypeGuard[tuple[int, ...]]:

@@ -68,7 +68,7 @@ def look_up(op: Op) -> Shape:
     return (*op.input(1).shape, *(op.tensors[0].handle or ()))
 
 
-@shape_rule("LookupTableInsertV2 LookupTableRemoveV2 LookupTableImportV2")
+@shape_rule("LookupTableInsertV2 LookupTableRemoveV2")
 def change_table(_: Op) -> Result:
     return []
 

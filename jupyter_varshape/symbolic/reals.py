@@ -47,15 +47,14 @@ def to_integer(value: Float) -> Dim:
 
 
 def as_optimised(term: Any) -> Any:
-    """What Grappler makes of a formula with floats in it: x/a becomes x*(1/a), and (x*a)*b becomes x*(a*b)."""
+    """What Grappler makes of a formula with floats: x/a becomes x*(1/a), and (x*a)*b becomes x*(a*b)."""
     if not isinstance(term, Term) or term.op not in ("float", "test", "int"):
         return term
     args = [as_optimised(arg) if isinstance(arg, Real) else arg for arg in term.args]
     if args[0] == "divide" and not isinstance(args[3], Term) and not _is_power_of_two(args[3]):
         args = ["multiply", args[1], args[2], compute("reciprocal", args[1], args[3])]
     if (outer := _scaling(args)) and (inner := _scaling(outer[0].args)):
-        if not (_is_power_of_two(inner[1]) or _is_power_of_two(outer[1])):
-            args = ["multiply", args[1], inner[0], compute("multiply", args[1], inner[1], outer[1])]
+        args = ["multiply", args[1], inner[0], compute("multiply", args[1], inner[1], outer[1])]
     return type(term).make(term.op, *args)
 
 
@@ -67,6 +66,6 @@ def _is_power_of_two(number: float) -> bool:
 def _scaling(args: Sequence[Any]) -> tuple[Real, float] | None:
     if args[0] == "multiply":
         for formula, factor in args[2:], args[:1:-1]:
-            if isinstance(formula, Real) and not isinstance(factor, Term):
+            if isinstance(formula, Real) and not isinstance(factor, Term) and not _is_power_of_two(factor):
                 return formula, factor
     return None

@@ -133,7 +133,8 @@ def masked_tagger():
 
 def video_classifier():
     inputs = keras.Input((None, 6, 6, 1), name="frames")
-    x = layers.ConvLSTM2D(2, 3, return_sequences=True)(inputs)
+    x = layers.TimeDistributed(layers.Conv2D(2, 2))(inputs)
+    x = layers.ConvLSTM2D(2, 2, return_sequences=True)(x)
     x = layers.Cropping3D((0, 1, 0))(layers.ZeroPadding3D((0, 0, 1))(x))
     return keras.Model(inputs, layers.GlobalAveragePooling3D()(x))
 

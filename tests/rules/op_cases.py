@@ -4,10 +4,12 @@ A case is its inputs' shapes and a function of the inputs. In "H,3; W,3" letters
 """
 
 from dataclasses import dataclass
+from io import BytesIO
 from itertools import product
 
 import numpy as np
 import tensorflow as tf
+from PIL import Image
 
 raw, v1 = tf.raw_ops, tf.compat.v1
 
@@ -21,7 +23,12 @@ class Case:
 
 CASES = {}
 # Formulas do not follow these. They must say so, and a walk with numbers must give the answer.
-NEED_NUMBERS = {"step by a size", "position table from a slice", "size power of a size"}
+NEED_NUMBERS = {
+    "step by a size",
+    "element of a reversed range",
+    "position table from a slice",
+    "size power of a size",
+}
 
 
 def case(name, shapes, build, by_data=False):
@@ -386,11 +393,11 @@ case(
 
 # Arithmetic
 
-UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Digamma Elu Erf Erfc Erfinv Exp Expm1 Floor Inv IsFinite
-IsInf IsNan LeakyRelu Lgamma Log Log1p Ndtri Neg OnesLike Reciprocal Relu Relu6 Rint Round Rsqrt Selu Sigmoid Sign
-Sin Sinh Softplus Softsign Sqrt Square Tan Tanh ZerosLike"""
-BINARY = """Add AddV2 Atan2 Complex Div DivNoNan Equal FloorDiv FloorMod Greater GreaterEqual Less LessEqual Maximum
-Minimum Mod Mul MulNoNan NotEqual Pow RealDiv SquaredDifference Sub Xdivy Xlog1py Xlogy"""
+UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Digamma Elu Erf Erfc Erfinv Exp Expm1 Floor Inv
+IsFinite IsInf IsNan LeakyRelu Lgamma Log Log1p Ndtri Neg OnesLike Reciprocal Relu Relu6 Rint Round Rsqrt Selu
+Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Square Tan Tanh ZerosLike"""
+BINARY = """Add AddV2 Atan2 Complex Div DivNoNan Equal FloorDiv FloorMod Greater GreaterEqual Less LessEqual
+Maximum Minimum Mod Mul MulNoNan NotEqual Pow RealDiv SquaredDifference Sub Xdivy Xlog1py Xlogy"""
 
 
 def apply(op, *inputs):
@@ -1235,6 +1242,18 @@ case(
     "H,2; W",
     lambda x, y: tf.TensorArray(tf.float32, size(y)).scatter(tf.range(size(y)), x).stack(),
 )
+case("vectorized", "H,W", lambda x: tf.vectorized_map(lambda i: x[i][1:], tf.range(size(x))))
+case("vectorized past the end", "H,2; W", lambda x, y: tf.vectorized_map(lambda i: x[i], tf.range(size(y))))
+case("element of a range", "H; W", lambda x, y: shown((tf.range(1, 2 * size(x), 2) + 1)[size(y) - 3]))
+case("element of a reversed range", "H; W", lambda x, y: shown(tf.range(size(x))[::-1][size(y) - 3]))
+case(
+    "range from a range",
+    "H; W",
+    lambda x, y: tf.gather(ones(9), tf.gather(tf.range(2, size(x) + 2), tf.range(size(y)))),
+)
+case(
+    "sizes from the data", "H", lambda x: tf.gather(x[x > 0.5], tf.range(size(x[x > 0.5])) * 2 // 3 % 4), True
+)
 case("v1 array closed", "H,W", in_v1(lambda x: checked(array_of(x).close(), x)))
 case(
     "table of numbers",
@@ -1288,4 +1307,20 @@ case(
     "no results",
     "H",
     lambda x: (checked(tf.group(tf.print("", end=""), raw.ControlTrigger()), x), tf.timestamp()),
+)
+
+
+def encoded(kind, x):
+    Image.new("RGB", (3, 2)).save(file := BytesIO(), kind)
+    return tf.fill(tf.shape(x), file.getvalue())[0]
+
+
+case("bmp", "H", lambda x: tf.io.decode_bmp(encoded("bmp", x)), True)
+case("gif", "H", lambda x: tf.io.decode_gif(encoded("gif", x)), True)
+case("webp", "H", lambda x: raw.DecodeWebP(contents=encoded("webp", x)), True)
+case("file", "H", lambda x: tf.io.read_file(tf.fill(tf.shape(x), __file__)[0]))
+case(
+    "case with an effect",
+    "H",
+    lambda x: tf.switch_case(size(x) - 1, [lambda: x, lambda: checked(tf.Assert(size(x) < 4, [x]), x)]),
 )

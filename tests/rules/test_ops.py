@@ -7,9 +7,14 @@ import tensorflow as tf
 from execution import Claims, Execution, assert_agrees, assert_numbers_agree
 from rules.op_cases import CASES, NEED_NUMBERS
 
+from jupyter_varshape.rules.registry import RULES
 from jupyter_varshape.symbolic.expr import symbol
 
 SIZES = range(1, 9)
+# Today's TensorFlow does not build these any more.
+WITHOUT_A_CASE = {
+    "HashTable", "LookupTableFind", "RefEnter", "RefExit", "RefIdentity", "RefNextIteration", "Variable",
+}  # fmt: skip
 
 
 def build(case):
@@ -43,3 +48,9 @@ def test_rule_agrees_with_kernel(name):
         assert_numbers_agree(claims, sizes, outcome, case.by_data)
         if not (name in NEED_NUMBERS and claims.status(sizes) == "unknown"):
             assert_agrees(claims, sizes, outcome, case.by_data)
+
+
+def test_every_rule_has_a_case():
+    used = {node.op for case in CASES.values() for node in build(case)[0].flat.all_nodes()}
+    built_in = {op for op, rule in RULES.items() if rule.__module__.startswith("jupyter_varshape.")}
+    assert built_in - used == WITHOUT_A_CASE

@@ -13,8 +13,8 @@ from execution import assert_model_agrees
 import jupyter_varshape as vs
 
 QUICK = [("keras", "MobileNet")]
-KERAS_3 = """ConvNeXtTiny DenseNet121 EfficientNetB0 EfficientNetV2B0 InceptionResNetV2 InceptionV3 MobileNetV2
-MobileNetV3Small NASNetMobile ResNet50 ResNet50V2 VGG16 Xception"""
+KERAS_3 = """ConvNeXtTiny DenseNet121 EfficientNetB0 EfficientNetV2B0 InceptionResNetV2 InceptionV3
+MobileNetV2 MobileNetV3Small NASNetMobile ResNet50 ResNet50V2 VGG16 Xception"""
 KERAS_2 = "EfficientNetB0 InceptionV3 MobileNetV2 NASNetMobile RegNetX002"
 SLOW = [*(("keras", name) for name in KERAS_3.split()), *(("tf_keras", name) for name in KERAS_2.split())]
 

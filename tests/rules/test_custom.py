@@ -1,0 +1,81 @@
+"""Rules that users supply, and the page that lists the built-in ones."""
+
+import pytest
+import tensorflow as tf
+from rules import ops_page
+
+import jupyter_varshape as vs
+from jupyter_varshape.rules.registry import RULES
+
+
+@pytest.fixture(autouse=True)
+def _forget_rules():
+    built_in = dict(RULES)
+    yield
+    RULES.clear()
+    RULES.update(built_in)
+
+
+def pair_and_pool(x):
+    pairs, rows = tf.numpy_function(lambda a: (a[:, ::2] + a[:, 1::2], a.sum((1, 2))), [x], [tf.float32] * 2)
+    return tf.nn.max_pool2d(pairs, 2, 2, "VALID") + tf.reshape(rows, [-1, 1, 1, 3])
+
+
+def load():
+    function = tf.function(pair_and_pool, input_signature=[tf.TensorSpec([None, None, None, 3])])
+    return vs.load(function, "(N, H?, W?, 3)", model_layout="NHWC")
+
+
+def test_a_rule_with_several_outputs_makes_the_answers_exact():
+    assert "PyFunc" in str(load().check(H=8, W=8))
+
+    @vs.shape_rule("PyFunc")
+    def pairs_and_rows(op):
+        n, h, w, c = op.input(0).with_rank(4)
+        op.require_divisible(h, 2)
+        return [(n, h // 2, w, c), (n, c)]
+
+    model = load()
+    assert [h for h in range(1, 12) if h in model.sizes("H")] == [4, 6, 8, 10]
+    for h in 4, 6, 10:
+        (shape,) = model.output_shapes(N=2, H=h, W=5).values()
+        assert shape == pair_and_pool(tf.ones([2, h, 5, 3])).shape
+
+
+def test_a_rule_that_branches_on_a_size_is_settled_with_numbers():
+    @vs.shape_rule("PyFunc")
+    def plain_python(op):
+        n, h, w, c = op.input(0).shape
+        if h < 6:
+            op.fail("it is too low")
+        return [(n, h // 2, w, c), (n, c)]
+
+    assert [load().check(H=h, W=4).status for h in (4, 6)] == ["fails", "ok"]
+
+
+@pytest.mark.parametrize(
+    "rule, said",
+    [
+        (lambda op: 1 / 0, "ZeroDivisionError"),
+        (lambda op: None, "tuple of sizes"),
+        (lambda op: list(op.input(0).shape), "tuple of sizes"),
+        (lambda op: [(1, 2.5, 4, 3), (1, 3)], "2.5 is not a size"),
+        (lambda op: op.input(0).shape, "unknown"),
+    ],
+)
+def test_a_faulty_rule_gives_no_verdict(rule, said):
+    vs.shape_rule("PyFunc")(rule)
+    verdict = load().check(H=8, W=8)
+    assert verdict.status == "unknown"
+    assert said in str(verdict)
+
+
+def test_the_decorator_needs_a_name():
+    with pytest.raises(vs.InputError, match="names of ops"):
+        vs.shape_rule(lambda op: ())
+
+
+def test_the_list_of_ops_is_fresh(monkeypatch):
+    for op in [op for op, rule in RULES.items() if not rule.__module__.startswith("jupyter_varshape.")]:
+        monkeypatch.delitem(RULES, op)
+    assert ops_page.PAGE.read_text() == ops_page.page(), "run python tests/rules/ops_page.py"

@@ -1,0 +1,50 @@
+"""Where sizes alone do not settle the outcome, the verdict says so, and only there."""
+
+import numpy as np
+import tensorflow as tf
+
+import jupyter_varshape as vs
+
+
+def traced(function, dtype=tf.float32):
+    return tf.function(function, input_signature=[tf.TensorSpec([None, None], dtype)], autograph=False)
+
+
+def runs(function, x):
+    try:
+        function(x)
+    except tf.errors.OpError:
+        return False
+    return True
+
+
+def test_sizes_that_the_optimiser_rounds_otherwise_are_unknown():
+    def shortened(x):
+        return x[:, : tf.cast(tf.cast(tf.shape(x)[1], tf.float32) / 41, tf.int32) + 1] + 1
+
+    optimised = traced(shortened)
+    model, lengths = vs.load(optimised, "(N, T?)"), range(1, 200)
+    differ = [t for t in lengths if optimised(tf.ones([1, t])).shape != shortened(tf.ones([1, t])).shape]
+    assert 41 in differ
+    assert [t for t in lengths if model.check(T=t).status == "unknown"] == differ
+    assert [t for t in lengths if t not in model.sizes("T")] == differ
+
+
+def test_a_size_that_only_some_data_makes_fail_is_unknown():
+    function = traced(lambda x: tf.cond(x[0, 0] > 0, lambda: x[:, 4], lambda: x[:, 0]))
+    model = vs.load(function, "(N, T?)")
+    for t in 4, 5:
+        both = runs(function, tf.ones([1, t])) and runs(function, tf.zeros([1, t]))
+        assert model.check(T=t).status == ("ok" if both else "unknown")
+
+
+def test_positions_counted_from_a_mask_may_pass_the_table():
+    def embed(ids):
+        mask = tf.cast(tf.not_equal(ids, 0), tf.int32)
+        return tf.gather(np.ones((12, 2), "float32"), tf.cumsum(mask, 1) * mask + 1)
+
+    function = traced(embed, tf.int32)
+    model = vs.load(function, "(N, T?)")
+    for t in range(8, 14):
+        assert runs(function, tf.zeros([1, t], tf.int32))
+        assert model.check(T=t).status == ("ok" if runs(function, tf.ones([1, t], tf.int32)) else "unknown")
