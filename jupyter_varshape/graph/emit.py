@@ -1,6 +1,5 @@
 """A flat graph as a GraphDef again, free of what tied it to one size, one device or XLA."""
 
-from collections.abc import Iterator
 from typing import Any
 from uuid import uuid4
 
@@ -15,21 +14,35 @@ def emit(graph: Graph, library: Library) -> bytes:
     emitted = GraphDef(versions=library.graph_def.versions)
     for node in graph.nodes.values():
         _write(node, emitted.node.add(), [f"{name}:{index}" for name, index in node.inputs], emitted)
-    pending = [name for node in graph.all_nodes() if not node.bodies for name in _functions(node.proto)]
-    copied = set()
-    while pending:
-        if (name := pending.pop()) in library.functions and name not in copied:
-            copied.add(name)
-            emitted.library.function.append(library.functions[name])
-            pending += [inner for proto in library.functions[name].node_def for inner in _functions(proto)]
+    _copy_functions(emitted, library)
     return emitted.SerializeToString()  # type: ignore[no-any-return]
 
 
-def _functions(proto: Any) -> Iterator[str]:
-    if "f" in proto.attr or proto.op.endswith(("Dataset", "While", "If", "Case")):
+def _copy_functions(emitted: Any, library: Library) -> None:
+    """Those that were not inlined, such as a dataset's."""
+    names: dict[str, str] = {}
+    pending = [*emitted.node, *(proto for each in emitted.library.function for proto in each.node_def)]
+
+    def copied(name: str) -> str:
+        if name in library.functions and name not in names:
+            function = emitted.library.function.add()
+            function.CopyFrom(library.functions[name])
+            names[name] = function.signature.name = _new_name()
+            pending.extend(function.node_def)
+        return names.get(name, name)
+
+    while pending:
+        proto = pending.pop()
+        proto.op, proto.device = copied(proto.op), ""
         for attr in proto.attr.values():
-            yield from (function.name for function in (attr.func, *attr.list.func))
-    yield proto.op
+            for called in attr.func, *attr.list.func:
+                if called.name:
+                    called.name = copied(called.name)
+
+
+def _new_name() -> str:
+    """TensorFlow keeps functions by name for the whole process."""
+    return f"function_{uuid4().hex}"
 
 
 def _write(node: Node, proto: Any, inputs: list[str], emitted: Any) -> None:
@@ -50,8 +63,7 @@ def _write(node: Node, proto: Any, inputs: list[str], emitted: Any) -> None:
 
 
 def _write_function(body: Graph, emitted: Any) -> str:
-    # TensorFlow keeps functions by name for the whole process.
-    function = emitted.library.function.add(signature={"name": f"body_{uuid4().hex}"})
+    function = emitted.library.function.add(signature={"name": _new_name()})
     arguments = {name: f"argument_{place}" for place, name in enumerate(body.inputs.values())}
 
     def tensor(ref: Ref) -> str:

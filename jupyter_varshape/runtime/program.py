@@ -74,9 +74,9 @@ class Program:
 def for_inference(source: Source, graph: Graph) -> Program:
     """Folded, with its weights on the current device. A live model keeps its own, so that training shows."""
     graph = with_plain_groups(graph)
-    if source.path is None and source.captures:
+    if source.owner and source.path is None:
         return Program(source, graph, source.captures)
-    stored = _read_captures(source, graph) if source.captures else restore(source, graph)
+    stored = _read_captures(source, graph) if source.owner else restore(source, graph)
     graph, plain = _with_plain_values(graph, stored)
     weights = {name: value for name in plain if isinstance(value := stored[name], np.ndarray)}
     stored = {name: value for name, value in stored.items() if name not in weights}
@@ -89,7 +89,7 @@ def for_inference(source: Source, graph: Graph) -> Program:
 def for_saving(source: Source, graph: Graph) -> tuple[tf.Module, Program]:
     """Unfolded. Whatever saves a function that calls the program must also hold the module."""
     module, graph = tf.Module(), with_plain_groups(graph)
-    if source.captures:
+    if source.owner:
         module.held = _live_trackables(source)
         return module, Program(source, graph, source.captures)
     stored = restore(source, graph)

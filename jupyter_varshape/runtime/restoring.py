@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from jupyter_varshape.graph.nodes import Graph, Node, make_node
 from jupyter_varshape.graph.source import Source
 from jupyter_varshape.runtime.shapes import fits
 from jupyter_varshape.runtime.state import REFERENCE_VARIABLES
-from jupyter_varshape.runtime.tables import TABLE_OPS, Contents, contents_of
+from jupyter_varshape.runtime.tables import TABLE_OPS, Contents, contents_of, lasting
 
 Stored = np.ndarray | Contents | Path  # a variable's value, a table's, or an asset's file
 _VARIABLES = REFERENCE_VARIABLES | {"VarHandleOp"}
@@ -31,12 +32,7 @@ def restore(source: Source, graph: Graph) -> dict[str, Stored]:
     """By node, for those nodes of `graph` that stand for something stored."""
     holders = [node for node in graph.nodes.values() if node.op in _VARIABLES | TABLE_OPS]
     if source.meta_graph is None or source.path is None:
-        if holders:
-            raise ModelError(
-                f"The weights are missing: the graph is not frozen, and {holders[0].name!r} has no value. "
-                "Give the SavedModel that it came from, or freeze it. Sizes and tables need no weights."
-            )
-        return {}
+        return _frozen_tables(source, holders)
     meta, checkpoint = source.meta_graph, source.path / "variables" / "variables"
     assets = _assets(meta, source.path)
     stored: dict[str, Stored] = {name: file for name, file in assets.items() if name in graph.nodes}
@@ -52,10 +48,31 @@ def restore(source: Source, graph: Graph) -> dict[str, Stored]:
         _require(assets.values())
         raise ModelError(_why_not_loaded(error, checkpoint, bool(meta.saver_def.restore_op_name))) from None
     for node in holders:
-        if node.op == "VarHandleOp" and isinstance(value := stored[node.name], np.ndarray):
+        if node.op == "VarHandleOp" and isinstance(value := stored.get(node.name), np.ndarray):
             _require_fit(node, value)
     _require(file for file in stored.values() if isinstance(file, Path))
     return stored
+
+
+def _frozen_tables(source: Source, holders: list[Node]) -> dict[str, Stored]:
+    """Freezing leaves a graph its tables, and the ops that fill them."""
+    for node in holders:
+        if node.op in _VARIABLES:
+            raise ModelError(
+                f"The weights are missing: the graph is not frozen, and {node.name!r} has no value. "
+                "Give the SavedModel that it came from, or freeze it. Sizes and tables need no weights."
+            )
+    names = {node.name for node in holders}
+    steps = [
+        name
+        for name, proto in source.library.protos.items()
+        if proto.op.startswith(("InitializeTable", "LookupTableImport")) and names & set(proto.input[:1])
+    ]
+    try:
+        return _run_steps(source, steps, {}, holders) if holders else {}
+    except (tf.errors.OpError, ValueError) as error:
+        mend = "Give the SavedModel that it came from, or freeze it with its table initialisers."
+        raise explained(error, "fill the graph's tables", mend) from None
 
 
 def _why_not_loaded(error: Exception, checkpoint: Path, needs_weights: bool) -> str:
@@ -128,19 +145,34 @@ def _run_loading(
     if checkpoint and saver.restore_op_name:
         files[parse_ref(saver.filename_tensor_name)[0]] = checkpoint
         steps.insert(0, parse_ref(saver.restore_op_name)[0])
+    return _run_steps(source, steps, files, holders)
+
+
+def _run_steps(
+    source: Source, steps: list[str], files: dict[str, Path], holders: list[Node]
+) -> dict[str, Stored]:
+    """What the holders hold after the steps. `files` are fed to the nodes of those names."""
     fed = {name: make_node(name, "Placeholder", dtype="string", shape=()) for name in files}
-    loading = source.library.flatten(fed, {}, [*steps, *(node.name for node in holders)])
-    with session_of(emit(loading, source.library)) as session:
+    outer = {node.name: node for node in holders if node.name in source.library.protos}
+    # A table that a function makes, as in a TensorFlow 1 model saved again, is found by its shared name.
+    inner = {
+        node.name: replace(node, name=f"{node.name}/held", controls=())
+        for node in holders
+        if node.name not in outer and node.attr("shared_name") and not node.inputs
+    }
+    loading = source.library.flatten(fed, {}, [*steps, *outer])
+    nodes = {node.name: lasting(node) for node in [*loading.nodes.values(), *inner.values()]}
+    with session_of(emit(replace(loading, nodes=nodes), source.library)) as session:
         for step in steps:
             session.run(step, {f"{name}:0": bytes(file) for name, file in files.items()})
-        return _fetch(session, holders, list(assets.values()))
+        return _fetch(session, outer | inner, list(files.values()))
 
 
 def _array(value: Any) -> np.ndarray:
     return np.array(value, object) if isinstance(value, bytes) else np.asarray(value)
 
 
-def _fetch(session: Any, holders: list[Node], assets: list[Path]) -> dict[str, Stored]:
+def _fetch(session: Any, holders: dict[str, Node], assets: list[Path]) -> dict[str, Stored]:
     def read(node: Node) -> tf.Tensor:
         tensor = session.graph.get_tensor_by_name(f"{node.name}:0")
         if node.op == "VarHandleOp":
@@ -148,8 +180,11 @@ def _fetch(session: Any, holders: list[Node], assets: list[Path]) -> dict[str, S
         return tensor
 
     files = {bytes(file): file for file in assets}
-    stored: dict[str, Stored] = {n.name: contents_of(n, session) for n in holders if n.op in TABLE_OPS}
-    for name, value in session.run({n.name: read(n) for n in holders if n.op in _VARIABLES}).items():
+    reads = {name: read(node) for name, node in holders.items() if node.op in _VARIABLES}
+    stored: dict[str, Stored] = {
+        name: contents_of(node, session) for name, node in holders.items() if name not in reads
+    }
+    for name, value in session.run(reads).items():
         # TensorFlow 2 keeps an asset's path in a variable.
         stored[name] = files[value] if isinstance(value, bytes) and value in files else _array(value)
     return stored

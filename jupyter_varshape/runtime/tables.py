@@ -8,7 +8,7 @@ from uuid import uuid4
 import tensorflow as tf
 
 from jupyter_varshape.bridge import private
-from jupyter_varshape.graph.nodes import Node
+from jupyter_varshape.graph.nodes import Node, make_node
 
 _OWN_ATTRS = {
     "HashTableV2": (),
@@ -16,7 +16,8 @@ _OWN_ATTRS = {
     "MutableHashTableOfTensorsV2": ("value_shape",),
     "MutableDenseHashTableV2": ("value_shape", "initial_num_buckets", "max_load_factor"),
 }
-TABLE_OPS = frozenset(_OWN_ATTRS)
+_ANONYMOUS = {f"Anonymous{op.removesuffix('V2')}": op for op in _OWN_ATTRS}
+TABLE_OPS = frozenset([*_OWN_ATTRS, *_ANONYMOUS])
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,14 @@ class Contents:
     keys: Any
     values: Any
     reserved_keys: list[Any]  # a dense table's empty key and deleted key
+
+
+def lasting(node: Node) -> Node:
+    """An anonymous table would be a new and empty one in each run of a session."""
+    if node.op not in _ANONYMOUS:
+        return node
+    attrs = {name: node.attr(name) for name in node.proto.attr if name[0] != "_"}
+    return make_node(node.name, _ANONYMOUS[node.op], node.inputs, shared_name=node.name, **attrs)
 
 
 def contents_of(node: Node, session: Any) -> Contents:
@@ -37,6 +46,7 @@ def contents_of(node: Node, session: Any) -> Contents:
 class Table(tf.saved_model.experimental.TrackableResource):  # type: ignore[misc]
     def __init__(self, node: Node, contents: Contents) -> None:
         super().__init__(device="CPU")
+        node = lasting(node)
         key_dtype, value_dtype = node.attr("key_dtype"), node.attr("value_dtype")
         attrs = {name: node.attr(name) for name in _OWN_ATTRS[node.op]}
         attrs |= {"shared_name": f"table_{uuid4().hex}", "value_dtype": value_dtype}
@@ -55,9 +65,9 @@ class Table(tf.saved_model.experimental.TrackableResource):  # type: ignore[misc
         return self._make()
 
     def _initialize(self) -> None:
-        tf.raw_ops.LookupTableImportV2(
-            table_handle=self.resource_handle, keys=self._keys, values=self._values
-        )
+        # The import's shape function refuses the keys that a dense table exports, unless it cannot see them.
+        keys = tf.compat.v1.placeholder_with_default(self._keys, None)
+        tf.raw_ops.LookupTableImportV2(table_handle=self.resource_handle, keys=keys, values=self._values)
 
 
 def _destroy(handle: tf.Tensor) -> None:

@@ -181,3 +181,19 @@ def test_a_mutable_table_keeps_what_calls_put_in(saved, resolver_of):
         [2, 2, 7],
         [1, 1, 6],
     ]
+
+
+def test_a_tensorflow_1_model_loaded_and_saved_again(lookup_v1, tmp_path, resolver_of):
+    loaded = tf.saved_model.load(str(lookup_v1))
+    tf.saved_model.save(loaded, str(tmp_path / "again"), loaded.signatures["serving_default"])
+    for model in loaded, tmp_path / "again":
+        assert resolver_of(model)(WORDS)["y"].numpy().tolist() == [1, -1, 0]
+
+
+def test_a_frozen_graph_fills_its_tables(vocabulary, tmp_path):
+    with tf.Graph().as_default() as graph:
+        tf.identity(vocabulary().lookup(tf.compat.v1.placeholder(tf.string, [None], "x")), "y")
+    assert vs.load(graph.as_graph_def())(WORDS)["y"].numpy().tolist() == [1, -1, 0]
+    (tmp_path / "words.txt").unlink()
+    with pytest.raises(ModelError, match=r"fill the graph's tables.*words.txt"):
+        vs.load(graph.as_graph_def())(WORDS)
