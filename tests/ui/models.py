@@ -9,17 +9,17 @@ ODD_NAME = '<img src=x onerror="document.title=1"> $a$ & \x1b[31m'
 PHOTO_SIZES = {"a.png": (32, 48), "b.png": (30, 41)}
 
 
-def export_unet(path, shape):
-    """It accepts multiples of 8."""
+def export_unet(path, shape, levels=3):
+    """It accepts multiples of 2**levels."""
     import tensorflow as tf
     from keras import Input, Model, layers
 
     x = image = Input(batch_shape=shape, name="image")
     skips = []
-    for level in range(3):
+    for level in range(levels):
         skips.append(layers.Conv2D(4, 3, padding="same", name=f"enc{level}")(x))
         x = layers.MaxPool2D(name=f"pool{level}")(skips[level])
-    for level in reversed(range(3)):
+    for level in reversed(range(levels)):
         x = layers.UpSampling2D(name=f"up{level}")(x)
         x = layers.Concatenate(name=f"skip{level}")([x, skips[level]])
         x = layers.Conv2D(2, 3, padding="same", name=f"dec{level}")(x)
