@@ -15,6 +15,7 @@ from jupyter_varshape.analysis.declaration import Declaration
 from jupyter_varshape.errors import InputError, ShapeError
 from jupyter_varshape.graph.source import not_among
 from jupyter_varshape.rules.facts import Requirement
+from jupyter_varshape.spec.steps import constant_size
 from jupyter_varshape.symbolic.conditions import equal, negate
 from jupyter_varshape.symbolic.evaluate import substitute, substitute_all
 from jupyter_varshape.symbolic.expr import Expr
@@ -103,10 +104,12 @@ class Accepted:
     @cached_property
     def defaults(self) -> Sizes:
         """An accepted size to start from: the saved one, or one near what such models usually get."""
+        declared = self.declared
+        resized = dict(zip("HW", constant_size(declared.spec.steps) or (), strict=False))
+        roles = {axis: declared.roles[axis] or "" for axis in self.left_out({})}
         wish = {
-            axis: self.declared.freed.get(axis)
-            or _TYPICAL.get(self.declared.roles[axis] or "", _TYPICAL_OTHERWISE)
-            for axis in self.left_out({})
+            axis: resized.get(role) or declared.freed.get(axis) or _TYPICAL.get(role, _TYPICAL_OTHERWISE)
+            for axis, role in roles.items()
         }
         if open_axes := [axis for axis in wish if axis not in self.declared.freed]:
             wish |= self._round_and_alike(open_axes, wish)

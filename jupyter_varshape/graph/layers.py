@@ -29,7 +29,14 @@ _KINDS = {
     "ConcatV2": "Concatenate",
     "Pad": "ZeroPadding",
 }
-_SCOPE_KINDS = {"/moments": "Normalization", "/batchnorm": "BatchNormalization", "/Repeat": "UpSampling"}
+_SCOPE_KINDS = {
+    "moments": "Normalization",
+    "batchnorm": "BatchNormalization",
+    "Repeat": "UpSampling",
+    "rescaling": "Rescaling",
+    "flatten": "Flatten",
+}
+_TELLING_SCOPE = re.compile(rf"/({'|'.join(_SCOPE_KINDS)})[_\d]*/")
 
 
 def name_layers(graph: Graph) -> dict[str, str]:
@@ -51,7 +58,7 @@ def name_layers(graph: Graph) -> dict[str, str]:
 
 def _layer_names(scopes: Iterable[str], fed: set[str], nodes: Container[str]) -> dict[str, str]:
     roots = {scope.partition("/")[0] for scope in fed}
-    root = roots.pop() if len(roots) == 1 and any(map(_has_a_layer_below, fed)) else None
+    root = roots.pop() if len(roots) == 1 and any(_has_a_layer_below(scope, nodes) for scope in fed) else None
     paths = {scope: _outside_internals(scope, root, nodes) for scope in scopes}
     used = {paths[scope] for scope in fed} - {()}
     shared = 0
@@ -65,15 +72,20 @@ def _layer_names(scopes: Iterable[str], fed: set[str], nodes: Container[str]) ->
     }
 
 
-def _has_a_layer_below(scope: str) -> bool:
-    return "/" in scope and not _INTERNAL.fullmatch(scope.split("/")[1])
+def _has_a_layer_below(scope: str, nodes: Container[str]) -> bool:
+    parts = scope.split("/")
+    return len(parts) > 1 and not _is_internal(parts[:2], nodes)
+
+
+def _is_internal(parts: Sequence[str], nodes: Container[str]) -> bool:
+    return bool(_INTERNAL.fullmatch(parts[-1])) or "/".join(parts) in nodes
 
 
 def _outside_internals(scope: str, root: str | None, nodes: Container[str]) -> tuple[str, ...]:
     parts = _CONTROL.sub("", scope).split("/") if scope else []
     start = int(parts[:1] == [root])
     for end in range(start + 1, len(parts)):
-        if _INTERNAL.fullmatch(parts[end]) or "/".join(parts[: end + 1]) in nodes:
+        if _is_internal(parts[: end + 1], nodes):
             return tuple(parts[start:end])
     return tuple(parts[start:])
 
@@ -81,13 +93,11 @@ def _outside_internals(scope: str, root: str | None, nodes: Container[str]) -> t
 def kind_of(nodes: Sequence[Node], rank: int) -> str:
     """What a layer is, in Keras's words where it has some. `nodes` are those that its data goes through."""
     ops = [node.op for node in nodes]
-    if len(ops) > 1:
-        if "DepthwiseConv2dNative" in ops and "Conv2D" in ops:
-            return f"SeparableConv{rank - 2}D"
-        for scope, kind in _SCOPE_KINDS.items():
-            if any(scope in node.name for node in nodes) and _KINDS.keys().isdisjoint(ops):
-                return kind
+    if "DepthwiseConv2dNative" in ops and "Conv2D" in ops:
+        return f"SeparableConv{rank - 2}D"
     if not _KINDS.keys().isdisjoint(ops):
         return next(kind for op, kind in _KINDS.items() if op in ops).format(max(rank - 2, 1))
+    if scope := _TELLING_SCOPE.search(" ".join([node.name for node in nodes])):
+        return _SCOPE_KINDS[scope[1]]
     telling = [op for op in ops if op not in _PLUMBING] or [op for op in ops if op not in _PASSING] or ops
     return {"Placeholder": "Input", "AddV2": "Add"}.get(telling[-1], telling[-1])

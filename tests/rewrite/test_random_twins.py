@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import HealthCheck, assume, event, given, settings
+from hypothesis import HealthCheck, Phase, assume, event, given, settings
 from hypothesis import strategies as st
 from networks import CHANNELS, networks
 from rewrite.twins import TOLERANCE, noise
@@ -49,6 +49,7 @@ def check(network, saved):
 
 def run(count):
     patient = settings(max_examples=count, derandomize=True, deadline=None, database=None)
+    patient = settings(patient, phases=[Phase.generate])  # shrinking would take minutes
     settings(patient, suppress_health_check=list(HealthCheck))(given(networks(), SAVED)(check))()
 
 

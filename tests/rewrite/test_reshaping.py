@@ -94,6 +94,11 @@ def reshape_in_a_branch(x):
     return tf.cond(tf.reduce_max(x) > 0, flipped, lambda: x)
 
 
+def after_a_float_scale(x):
+    y = tf.image.resize(x, tf.cast(tf.cast(tf.shape(x)[1:3], tf.float32) * 0.5, tf.int32))
+    return tf.repeat(tf.repeat(y, 2, 1), 3, 2)
+
+
 def ensured(x):
     return features(tf.ensure_shape(x, x.shape))
 
@@ -103,7 +108,7 @@ def ensured(x):
     [
         pixel_shuffle, pixel_unshuffle, channel_shuffle, columns_first, class_token, window_attention,
         image_pooling, filled_channels, scaled_coordinates, resized_to_the_input, centre_crop_of_a_skip,
-        reshape_in_a_branch, ensured,
+        reshape_in_a_branch, after_a_float_scale, ensured,
     ],
 )  # fmt: skip
 @pytest.mark.parametrize("saved", [SQUARE, (2, 32, 16, 3)])

@@ -49,8 +49,7 @@ def reshape(graph: Graph, declared: Declaration, layers: Mapping[str, str]) -> R
     subject, holes = Subject(graph, declared, layers), Holes(declared.freed)
     while True:
         draft = Draft(subject, holes)
-        ops = RULES.keys() if subject.records_shapes else RULES.keys() & PROPOSERS.keys()
-        walk = Walk(graph, declared.model_shapes(), rules=dict.fromkeys(ops, partial(_propose, draft)))
+        walk = Walk(graph, declared.model_shapes(), rules=dict.fromkeys(RULES, partial(_propose, draft)))
         if not holes.settle(walk):
             break
     if draft.questions:
@@ -73,8 +72,7 @@ def _propose(draft: Draft, op: Op) -> Result:
             if (result := proposer(draft, op)) is not None:
                 break
     result = RULES[kind](op) if result is None else result
-    if draft.subject.records_shapes:
-        recorded.note(draft, op, result)
+    draft.note(op, result)
     return result
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from jupyter_varshape.graph.nodes import Node, Ref
 from jupyter_varshape.rewrite.change import Change
 from jupyter_varshape.rewrite.reshaping.applying import Edit
-from jupyter_varshape.rewrite.reshaping.building import AtHand, Builder, can_compute
+from jupyter_varshape.rewrite.reshaping.building import AtHand, Builder, can_compute, with_input
 from jupyter_varshape.rewrite.reshaping.holes import Hole, Holes
 from jupyter_varshape.rewrite.reshaping.subject import Subject
 from jupyter_varshape.rules.op import Op
@@ -52,7 +52,8 @@ class Draft:
         self.edits: dict[tuple[Node, Hashable], Edit] = {}
         self.questions: dict[str, Question] = {}
         self.adapted: set[str] = set()  # the `adapt` lines that had an effect
-        self.shapes: dict[Any, None] = {}  # those seen so far, the latest last
+        self.shapes: dict[Shape, bool] = {}  # those seen so far, the latest last
+        self._holders: dict[Dim, tuple[Ref, int]] = {}  # for a size, the first tensor's axis to have it
         self.picked: dict[tuple[Ref, int], set[int]] = {}  # the indices taken of a tensor's axis
         self.counts: dict[str, Dim] = {}  # how many elements each Sum adds up
         self.crops: dict[Node, list[Dim]] = {}  # for a BatchToSpace, what its SpaceToBatch has added
@@ -67,6 +68,16 @@ class Draft:
         self._op, self._node = op, op.node
         self.layer = self.subject.layers[(op.outer or op.node).name]
         return self.layer not in self.subject.kept and op.node.name not in self.subject.in_old_loops
+
+    def note(self, op: Op, result: Result) -> None:
+        results: Any = [result] if type(result) in (tuple, Tensor) else result
+        for index, each in enumerate(results):
+            shape = each.shape if isinstance(each, Tensor) else tuple(each)
+            if shape and len(shape) > (op.node.op == "Const"):
+                if not self.shapes.pop(shape, False) and op.facts.guard is True and not op.outer:
+                    for axis, size in enumerate(shape):
+                        self._holders.setdefault(size, ((op.node.name, index), axis))
+                self.shapes[shape] = True
 
     def varies(self, *sizes: Dim) -> bool:
         """Whether any of these was a number when the model was saved, and is none now."""
@@ -113,14 +124,34 @@ class Draft:
 
     def _at_hand(self) -> AtHand:
         pairs = zip(self._node.inputs, self._op.tensors, strict=True)
-        return {size: (ref, axis) for ref, tensor in pairs for axis, size in enumerate(tensor.shape or ())}
+        own = {size: (ref, axis) for ref, tensor in pairs for axis, size in enumerate(tensor.shape or ())}
+        return own if self._op.outer else self._holders | own
+
+    def pin(self, index: int, axes: Iterable[int], reason: str) -> None:
+        """Holds axes of an input to their saved sizes, where another size would run and be wrong."""
+        shape, held = self._op.tensors[index].shape or (), set(axes)
+        fixed = tuple(self.saved_number(size) if axis in held else None for axis, size in enumerate(shape))
+
+        def build(builder: Builder, node: Node) -> Node:
+            ref = node.inputs[index]
+            return with_input(node, index, builder.add("EnsureShape", ref, shape=fixed, T=builder.dtype(ref)))
+
+        after = tuple(number or size for number, size in zip(fixed, shape, strict=True))
+        self.edit(("pin", index), shape, after, reason, build)
 
     def set_input(self, index: int, sizes: Sequence[Dim], reason: str) -> None:
         """Gives other values to an input that holds sizes."""
         op = self._op
         old, shape = op.tensors[index].value, op.tensors[index].shape
         assert old is not None
-        if (before := old.ravel().tolist()) == list(sizes) or not self.can_compute(sizes):
+        if (before := old.ravel().tolist()) == list(sizes):
+            return
+        if not self.can_compute(sizes):
+            for fed, tensor in enumerate(op.tensors):
+                if self.varies(*tensor.shape or ()):
+                    self.pin(
+                        fed, range(len(tensor.shape or ())), "its size cannot be computed here, so it stays"
+                    )
             return
         new = objects(list(sizes)).reshape(old.shape)
         was, now = (tuple(each) if shape else each[0] for each in (before, sizes))

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping
-from math import inf
 from typing import NamedTuple
 
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.rules.facts import Requirement
 from jupyter_varshape.symbolic.conditions import Condition
 from jupyter_varshape.symbolic.evaluate import substitute
-from jupyter_varshape.symbolic.expr import Dim, Expr, linear, lowest, symbol
+from jupyter_varshape.symbolic.expr import Dim, Expr, linear, symbol
 from jupyter_varshape.symbolic.terms import symbols_of
 
 _FAR_LARGER = 1 + 2**6 * 3**2 * 5 * 7  # a factor that leaves every likely remainder as it was
@@ -82,7 +81,7 @@ class Holes:
 
     def _could_be(self, hole: Hole, size: Dim) -> bool:
         axes = symbols_of(size)
-        if not axes or lowest(size) == -inf or (hole.one_axis and len(axes) > 1):
+        if not axes or min(linear(size)[1].values()) < 0 or (hole.one_axis and len(axes) > 1):
             return False
         return bool(substitute(size, self._freed) == hole.value)
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from jupyter_varshape.rewrite.reshaping.building import in_place_of
 from jupyter_varshape.rewrite.reshaping.draft import Draft, proposer
-from jupyter_varshape.rewrite.reshaping.subject import RECORDED_SHAPE
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result
 from jupyter_varshape.rules.sources import const
@@ -16,21 +16,13 @@ from jupyter_varshape.symbolic.expr import product
 from jupyter_varshape.symbolic.terms import symbols_of
 
 RECORDS = "it only records the saved size"
-
-
-def note(draft: Draft, op: Op, result: Result) -> None:
-    """Keeps the shapes that a later tf.shape may have been asked for."""
-    results: Any = [result] if type(result) in (tuple, Tensor) else result
-    for each in results:
-        shape = each.shape if isinstance(each, Tensor) else tuple(each)
-        if len(shape or ()) > (op.node.op == "Const"):
-            draft.shapes.pop(shape, None)
-            draft.shapes[shape] = None
+# Where tracing knew a tensor's whole shape, it left a constant under the name of the op that it saved.
+_RECORDED_SHAPE = re.compile(r"(^|/)(Shape|Size)(_\d+)?(__\d+)?$")
 
 
 @proposer("Const")
 def result_of_shape(draft: Draft, op: Op) -> Result | None:
-    if not draft.subject.records_shapes or not (named := RECORDED_SHAPE.search(op.node.name)):
+    if not (named := _RECORDED_SHAPE.search(op.node.name)):
         return None
     tensor, dtype = const(op), op.attr("dtype")
     if tensor.value is None or "int" not in dtype:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from jupyter_varshape.graph.nodes import Node
-from jupyter_varshape.rewrite.reshaping.building import Builder, with_input
 from jupyter_varshape.rewrite.reshaping.draft import Draft, proposer, values_of
 from jupyter_varshape.rewrite.reshaping.filling import NEEDED
 from jupyter_varshape.rules.op import Op
@@ -52,14 +50,7 @@ def _means_the_last(draft: Draft, op: Op, axis: int, index: int) -> bool:
         )
     # A Python loop has left one copy of its body per position. Further positions would be dropped unseen.
     draft.questions.pop(draft.layer, None)
-    fixed = tuple(saved if place == axis else None for place in range(len(shape)))
-
-    def build(builder: Builder, node: Node) -> Node:
-        return with_input(node, 0, builder.add("EnsureShape", node.inputs[0], shape=fixed, T=node.attr("T")))
-
-    draft.edit(
-        "unrolled", size, saved, "it takes each position in turn, so their number cannot change", build
-    )
+    draft.pin(0, [axis], "it takes each position in turn, so their number cannot change")
     op.require_equal(size, saved)
     return False
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from functools import cached_property
 
@@ -12,8 +11,6 @@ from jupyter_varshape.graph.nodes import Graph, Node
 from jupyter_varshape.graph.source import not_among
 from jupyter_varshape.spec.declarations import Place
 
-# Where tracing knew a tensor's whole shape, it left a constant under the name of the op that it saved.
-RECORDED_SHAPE = re.compile(r"(^|/)(Shape|Size)(_\d+)?(__\d+)?$")
 _LEARNED = ("Conv", "Depthwise", "MatMul", "BatchMatMul", "Einsum")
 
 
@@ -32,9 +29,6 @@ class Subject:
                 )
             del (self.kept if len(self.kept[layer]) < len(self.adapted[layer]) else self.adapted)[layer]
         self.nodes = {node.name: node for node in graph.all_nodes()}
-        self.records_shapes = any(
-            node.op == "Const" and RECORDED_SHAPE.search(node.name) for node in self.nodes.values()
-        )
         self.in_old_loops = _in_old_loops(graph)
 
     def _lines_by_layer(self, lines: Mapping[str, Place]) -> dict[str, str]:
