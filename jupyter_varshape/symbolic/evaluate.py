@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
+from math import prod
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -63,6 +65,10 @@ _ON_ARRAYS = _ON_NUMBERS | {
     "div": lambda top, bottom: np.where(bottom == 0, 0, top // np.where(bottom == 0, 1, bottom)),
     "truncate": reals.truncate,
 }
+_BOUNDS: dict[str, Callable[[list[int]], int]] = {
+    "sum": lambda sizes: sizes[0] + sum(map(mul, sizes[1::2], sizes[2::2])),
+    "product": prod,
+}
 _CALLS = {"if": "pick", "int": "truncate", "float": "replay", "test": "replay"}
 _INFIX = {"product": " * ", "and": " & ", "or": " | "}
 _SUFFIX = {"ge": " >= 0", "eq": " == 0", "not": " ^ True"}
@@ -76,20 +82,33 @@ class Program:
 
     def __init__(self, roots: Iterable[Any], symbols: Sequence[Expr]) -> None:
         roots = list(roots)
+        self._symbols, self._terms = symbols, parts(roots)
         names: dict[Term, str] = {each: f"s{index}" for index, each in enumerate(symbols)}
         lines = [f"def run({', '.join(names.values())}):"]
 
         def name(part: Any) -> str:
             return names[part] if isinstance(part, Term) else repr(part)
 
-        for term in parts(roots):
+        for term in self._terms:
             if term.op != "symbol":
                 names[term] = f"t{len(names)}"
                 lines.append(f" {names[term]} = {_source(term, [name(part) for part in term.args])}")
         lines.append(f" return [{', '.join(map(name, roots))}]")
         code = compile("\n".join(lines), "<formulas>", "exec")
         self.at: Callable[..., list[Any]] = _define(code, _ON_NUMBERS)
-        self.over: Callable[..., list[Any]] = _define(code, _ON_ARRAYS)
+        self._over: Callable[..., list[Any]] = _define(code, _ON_ARRAYS)
+
+    def over(self, *arrays: np.ndarray) -> list[Any]:
+        """On arrays, which broadcast. Where int64 could overflow, it computes with Python's integers."""
+        bounds: dict[Any, int] = {
+            s: int(np.max(a, initial=1)) for s, a in zip(self._symbols, arrays, strict=True)
+        }
+        for term in self._terms:
+            if term.op != "symbol":
+                sizes = [abs(part) if isinstance(part, int) else bounds.get(part, 0) for part in term.args]
+                bounds[term] = _BOUNDS.get(term.op, max)(sizes)
+        fits = max(bounds.values(), default=0) < 2**63
+        return self._over(*(arrays if fits else (np.asarray(each).astype(object) for each in arrays)))
 
 
 def _define(code: Any, functions: dict[str, Any]) -> Any:
