@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from jupyter_varshape.analysis.collecting import collector_paused
 from jupyter_varshape.analysis.declaration import declare
 from jupyter_varshape.errors import InputError, SpecError
 from jupyter_varshape.graph.reading import read
@@ -37,6 +38,7 @@ class Recipe:
     def running(self) -> tuple[str, str | None, bool, int]:
         return self.policy, self.device, self.jit, self.cache_size
 
+    @collector_paused()
     def prepare(self, earlier: tuple[Recipe, Source, Plan] | None) -> tuple[Source, Plan]:
         """What an `earlier` recipe for the same model came to is used again where it still holds."""
         if not isinstance(self.spec, str):

@@ -1,7 +1,9 @@
 """Each page's Python blocks run, in order, in a shell of their own, and its links lead somewhere."""
 
+import os
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -27,6 +29,7 @@ def examples(tmp_path_factory):
 @pytest.fixture
 def shell(examples, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(examples, tmp_path / "work"))
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     InteractiveShell.clear_instance()
     yield InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
     InteractiveShell.clear_instance()

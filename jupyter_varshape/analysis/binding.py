@@ -23,7 +23,7 @@ def demanded(declared: Declaration, requirements: list[Requirement]) -> dict[Exp
             continue
         if list(terms.values()) == [1] and (axis := next(iter(terms))) not in declared.varying:
             if values.setdefault(axis, -constant) != -constant and axis in declared.numbers:
-                what = "channels" if declared.roles[axis] == "C" else "on this axis"
+                what = "as the number of channels" if declared.roles[axis] == "C" else "on this axis"
                 message = (
                     f"The model takes {-constant} {what}, not {values[axis]}. Write {-constant}, or a name."
                 )

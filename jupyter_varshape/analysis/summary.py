@@ -7,24 +7,22 @@ from collections.abc import Callable, Iterator
 from jupyter_varshape.analysis.accepted import Accepted, Sizes
 from jupyter_varshape.analysis.binding import at
 from jupyter_varshape.analysis.explanation import Explainer, Verdict
-from jupyter_varshape.analysis.wording import ANY, joined, sets_by_axes, size_text, ties
+from jupyter_varshape.analysis.wording import ANY, joined, sets_by_axes, shapes_text, size_text, ties
+from jupyter_varshape.symbolic.evaluate import substitute_all
 from jupyter_varshape.symbolic.printing import show_shape
 from jupyter_varshape.symbolic.terms import symbols_of
 
 
 def summarize(accepted: Accepted, explainer: Explainer, verdict: Callable[[Sizes], Verdict]) -> str:
     declared = accepted.declared
-    if accepted.region.proven_empty():
-        return f"No size works. {str(verdict({})).splitlines()[0]}"
+    if False in substitute_all(accepted.region.conditions, accepted.defaults) or accepted.region.impossible:
+        none = "No size works." if accepted.region.proven_empty() else "No size that works was found."
+        return f"{none} {str(verdict({})).splitlines()[0]}"
     parts = [_phrase(joined(names), text, len(names)) for text, names in sets_by_axes(accepted).items()]
     if tied := ties(accepted.for_one):
         parts[-1] += f", where {tied}, such as {size_text(declared, accepted.defaults)}"
     if not parts:
-        shapes = [
-            show_shape(each.shape) if each.shape is not None else "any shape"
-            for each in declared.inputs.values()
-        ]
-        parts = [joined(list(dict.fromkeys(shapes))) or "no input"]
+        parts = [shapes_text(declared)]
     parts += [f"{axis} = {size}" for axis, size in declared.bound.items() if axis not in declared.made_up]
     if accepted.doubt:
         return f"Unknown, because {doubt_text(explainer)}. Nothing else rules out {'; '.join(parts)}"

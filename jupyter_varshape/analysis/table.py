@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from jupyter_varshape.analysis.collecting import collector_paused
 from jupyter_varshape.analysis.judge import Finding
 from jupyter_varshape.analysis.lengths import Lengths, computable, lengths_of
 from jupyter_varshape.analysis.walk import Walk
@@ -64,6 +65,7 @@ def _objects(column: list[Any]) -> np.ndarray:
 class Table:
     """Without `layers`, each op has a row of its own."""
 
+    @collector_paused()
     def __init__(
         self, walk: Walk, requirements: Sequence[Requirement], layers: Mapping[str, str] | None
     ) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from jupyter_varshape.analysis.accepted import Accepted, Sizes
 from jupyter_varshape.analysis.declaration import Declaration
 from jupyter_varshape.symbolic.conditions import Condition, negate
+from jupyter_varshape.symbolic.printing import show_shape
 from jupyter_varshape.symbolic.region import Region
 
 ANY = "any size"
@@ -21,14 +22,27 @@ def joined(words: Sequence[str], last: str = "and") -> str:
 def size_text(declared: Declaration, sizes: Sizes, brief: bool = False) -> str:
     """Such as "500 x 300" or "T = 9, N = 4". A brief one says 512 for 512 x 512."""
     roles = declared.roles
-    shown = {axis: sizes[axis] for axis in roles if axis in sizes and (roles[axis] != "N" or sizes[axis] > 1)}
+    usual = [
+        axis for axis in sizes if roles[axis] == "N" and sizes[axis] == 1 and axis not in declared.varying
+    ]
+    usual += [axis for axis in declared.batch if sizes.get(axis) == 1 and len(sizes) > 1]
+    shown = {axis: sizes[axis] for axis in roles if axis in sizes and axis not in usual}
     space = [axis for role in "DHW" for axis in shown if roles[axis] == role]
     if len(space) < 2 or len({roles[axis] for axis in space}) < len(space):
         space = []
     if brief and len(set(shown.values())) == 1 and all(roles[axis] != "N" for axis in shown):
         return str(next(iter(shown.values())))
-    rest = [f"{axis} = {size}" for axis, size in (shown or sizes).items() if axis not in space]
-    return ", ".join(filter(None, [" x ".join(str(shown[axis]) for axis in space), *rest])) or "The input"
+    rest = [f"{axis} = {size}" for axis, size in shown.items() if axis not in space]
+    return ", ".join(filter(None, [" x ".join(str(shown[axis]) for axis in space), *rest])) or shapes_text(
+        declared
+    )
+
+
+def shapes_text(declared: Declaration) -> str:
+    shapes = (each.shape for each in declared.inputs.values())
+    return (
+        joined(list(dict.fromkeys("any shape" if s is None else show_shape(s) for s in shapes))) or "no input"
+    )
 
 
 def sets_by_axes(accepted: Accepted) -> dict[str, list[str]]:

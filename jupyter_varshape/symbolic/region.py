@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
+from itertools import permutations
 from math import inf, prod
 from typing import Literal
 
@@ -27,7 +28,7 @@ FLOOR_SCAN = 1 << 7
 
 class Region:
     def __init__(self, truths: Iterable[Truth]) -> None:
-        members = dict.fromkeys(member for truth in truths for member in conjuncts(truth))
+        self._members = members = dict.fromkeys(member for truth in truths for member in conjuncts(truth))
         self.impossible = False in members
         self.conditions = [member for member in members if isinstance(member, Condition)]
         self.joint = [condition for condition in self.conditions if len(condition.symbols) > 1]
@@ -61,7 +62,7 @@ class Region:
 
     def sizes(self, axis: Expr) -> SizeSet:
         """The sizes of `axis` for which the other axes have sizes that work."""
-        if twins := self._twins(keep=axis):
+        if twins := self._twins([axis]):
             return self.fix(twins).sizes(axis)
         group = self.tied_to(axis)
         others = Region(each for each in self.conditions if each.symbols.isdisjoint(group))
@@ -101,7 +102,7 @@ class Region:
         """The closest point that works, with some size that works for each axis that `target` omits."""
         if self.impossible:
             return None
-        if twins := {a: b for a, b in self._twins(*list(target)[:1]).items() if a not in target}:
+        if twins := self._twins(target):
             merged = self.fix(twins).nearest(target, direction)
             ((axis, twin),) = twins.items()
             return None if merged is None else {twin: 1} | merged | {axis: merged.get(twin, 1)}
@@ -115,13 +116,17 @@ class Region:
                 point |= found
         return point
 
-    def _twins(self, keep: Expr | None = None) -> dict[Expr, Expr]:
-        """An axis that must equal another, with that other."""
+    def _twins(self, kept: Container[Expr]) -> dict[Expr, Expr]:
+        """An axis that can be given the size of another without loss, with that other."""
+        known = {True, *self.conditions}
         for condition in self.joint:
             constant, terms = linear(condition.args[0]) if condition.op == "eq" else (1, {})
-            if not constant and sorted(terms.values()) == [-1, 1] and terms.keys() == condition.symbols:
-                first, second = terms
-                return {first: second} if second is keep else {second: first}
+            if constant or sorted(terms.values()) != [-1, 1] or len(condition.symbols) != 2:
+                continue
+            for axis, other in permutations(sorted(condition.symbols, key=by_age, reverse=True)):
+                must_be_equal = terms.keys() == condition.symbols
+                if axis not in kept and (must_be_equal or known.issuperset(self.fix({axis: other})._members)):
+                    return {axis: other}
         return {}
 
     def _step(self, group: list[Expr], target: Point, direction: Direction) -> Point | None:
@@ -163,7 +168,18 @@ class Region:
                 if not squares or distances.min() <= radius**2:
                     break
             radius *= 4
-        return best
+        return best or self._nearest_alike(group, given, direction)
+
+    def _nearest_alike(self, group: list[Expr], given: list[int], direction: Direction) -> Point | None:
+        """Where too many axes are tied to search a box, the closest point at which all have one size."""
+        sizes = self.diagonal(group, min(2 * max(given, default=0) + JOINT_SCAN, MAX_PATTERN))
+        if given and direction != "nearest":
+            sizes = sizes[sizes >= max(given) if direction == "up" else sizes <= min(given)]
+        return (
+            dict.fromkeys(group, int(sizes[np.abs(sizes - np.mean(given or 0)).argmin()]))
+            if len(sizes)
+            else None
+        )
 
     def _near(self, axis: Expr, target: Point, direction: Direction, radius: int) -> np.ndarray:
         if axis in target:

@@ -169,3 +169,30 @@ def test_an_op_without_a_rule_is_unknown_and_never_a_guess(monkeypatch):
 def test_a_bad_size_is_refused(sizes, message):
     with pytest.raises(vs.InputError, match=message):
         loaded(cases.unet).check(**sizes)
+
+
+def test_large_powers_do_not_overflow():
+    model = loaded(cases.unet, f"{SPEC}\nwhere H*H*H*H*H*H*H*H % 7 == 1")
+    assert model.sizes("H").between(1, 3000).tolist() == [h for h in range(4, 3001, 4) if h**8 % 7 == 1]
+
+
+def test_a_summary_never_names_a_size_that_fails():
+    assert loaded(cases.unet, f"{SPEC}\nwhere H*W == 999999999989").summary.startswith("No size")
+    assert loaded(cases.unet, "(N, 30, 30, 3)").summary.startswith(
+        "No size works. (N, 30, 30, 3) fails at skip2"
+    )
+
+
+def test_many_inputs_that_must_pool_alike():
+    def function(*inputs):
+        return tf.add_n([tf.nn.max_pool1d(each, 4, 4, "VALID") for each in inputs])
+
+    specs = [tf.TensorSpec([None, None, 2], name=f"x{place}") for place in range(6)]
+    model = vs.load(tf.function(function).get_concrete_function(*specs))
+    assert str(model.sizes("T")) == "4 and up" and list(model.sizes("T3", T=41)) == [40, 41, 42, 43]
+    for wish in (
+        {"T": 41, "T2": 30},
+        dict(zip(["T", "T2", "T3", "T4", "T5", "T6"], range(5, 600, 100), strict=True)),
+    ):
+        shapes = model.input_shapes(**model.nearest(**wish)).values()
+        assert function(*map(tf.ones, shapes)).shape[1] > 0
