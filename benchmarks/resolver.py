@@ -4,9 +4,11 @@ The first run also exports the models.
 """
 
 import gc
+import os
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from unittest.mock import patch
 
 import keras
 import numpy as np
@@ -15,6 +17,7 @@ import tensorflow as tf
 
 import jupyter_varshape as vs
 from benchmarks.common import CACHE, medians, print_table
+from jupyter_varshape.runtime.resolver import CACHE_SIZE
 
 SPEC = "(N, H?, W?, 3)"
 MODELS = ["MobileNetV2", "ResNet50", "EfficientNetB0", "U-Net"]
@@ -132,14 +135,22 @@ def megabytes():
     return psutil.Process().memory_info().rss / 1e6
 
 
-def many_sizes():
-    model, used = vs.load(path_of("tiny"), SPEC, policy="per-shape"), []
+def many_sizes(name):
+    """From the size that fills the cache to the 2,000th."""
+    model, signature, _ = contenders("tiny", "per-shape")
+    used = []
     for size in distinct_sizes(2000, 8, 56):
-        model(*images([size]))
-        if model.stats.evictions:
-            used.append(megabytes())
-    assert model.stats.traces == 2000
-    return 'tiny model, "per-shape": from a full cache to 2,000 sizes', used[0], max(used), used[0] * 1.1
+        (signature if name == "signature" else model)(*images([size]))
+        used.append(megabytes())
+    used = used[CACHE_SIZE:]
+    return f"tiny model, 2,000 sizes, {name}", used[0], max(used), used[0] * 1.1
+
+
+def memory():
+    # oneDNN, where it is on, keeps plans for each shape whoever calls it, as the signature shows.
+    with patch.dict(os.environ, TF_ENABLE_ONEDNN_OPTS="0"):
+        rows = [apart(many_sizes, '"per-shape", oneDNN off')]
+    return [*rows, apart(many_sizes, '"per-shape"'), apart(many_sizes, "signature"), apart(many_functions)]
 
 
 def many_functions():
@@ -159,4 +170,4 @@ if __name__ == "__main__":
     rows = [row for name in MODELS for row in new_sizes(name)]
     rows += [*(row for name in MODELS[:2] for row in new_functions(name)), *hits()]
     print_table(["case", "ours, ms", "rival", "rival, ms", "speed-up", "target"], rows)
-    print_table(["memory", "before, MB", "after, MB", "limit, MB"], map(apart, [many_sizes, many_functions]))
+    print_table(["memory", "before, MB", "after, MB", "limit, MB"], memory())

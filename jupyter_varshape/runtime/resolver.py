@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import re
 import threading
 from collections import OrderedDict
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 POLICIES = ("auto", "generic", "per-shape")
 CACHE_SIZE = 32
 OWN_AT_CALL = 10  # under "auto", the call at which a shape gets its own function
+COLLECT_EVERY = 64  # evictions
 _SIGHTINGS_KEPT = 4096
 _LOOPS = frozenset(["While", "StatelessWhile", "LoopCond"])
 
@@ -184,10 +186,13 @@ class Resolver:
                 cause = reason or self._why_new(shapes)
                 self._own[shapes] = entry
                 self.stats.traced(shapes, "own", seconds, cause, shapes)
-                while len(self._own) > self.cache_size:
-                    oldest, _ = self._own.popitem(last=False)
+                if evicts := len(self._own) > self.cache_size:
+                    del self._own[oldest := next(iter(self._own))]
                     _remember(self._evicted, oldest, None)
                     self.stats.evicted(oldest, f"the least recently used of {self.cache_size}")
+            # An evicted function's graph is a cycle, and Python would let over a thousand of them pile up.
+            if evicts and self.stats.evictions % COLLECT_EVERY == 0 and gc.isenabled():
+                gc.collect()
             return entry, True
 
     def _why_new(self, shapes: Shapes) -> str:
@@ -199,7 +204,8 @@ class Resolver:
         engine, start = self.load(), perf_counter()
         # XLA compiles each function anew, whereas cuDNN's choices serve the whole process.
         compiled = {} if self.jit else self._tuned
-        return _Entry(engine.trace(shapes), kind, start, compiled), perf_counter() - start
+        function = engine.trace(shapes, for_new_shapes=kind == "generic" and self.policy == "auto")
+        return _Entry(function, kind, start, compiled), perf_counter() - start
 
     def _run(self, entry: _Entry, tensors: list[Any], shapes: Shapes) -> tuple[dict[str, Any], float, bool]:
         """The outputs, the run's time if it had to optimise or compile, and whether it compiled."""

@@ -18,7 +18,7 @@ from jupyter_varshape.bridge.interrupts import uninterrupted
 from jupyter_varshape.errors import InputError, ModelError
 from jupyter_varshape.runtime import stats as stats_module
 from jupyter_varshape.runtime.engine import Engine
-from jupyter_varshape.runtime.resolver import OWN_AT_CALL, POLICIES
+from jupyter_varshape.runtime.resolver import COLLECT_EVERY, OWN_AT_CALL, POLICIES
 
 KERNEL = np.random.default_rng(0).normal(size=(3, 3, 3, 8)).astype("float32")
 
@@ -132,6 +132,25 @@ def test_evicted_functions_leave_tensorflow_without_a_collection(folder, traces,
         assert [trace() is not None for trace in traces] == [False] * 10 + [True] * 2
     finally:
         gc.enable()
+
+
+def test_the_graphs_of_evicted_functions_do_not_pile_up(folder):
+    model = load(folder, policy="per-shape", cache_size=2)
+    gc.collect()
+    graphs = [weakref.ref(model.concrete(H=5 + each, W=8).graph) for each in range(COLLECT_EVERY + 2)]
+    assert sum(graph() is not None for graph in graphs) == 2
+
+
+def test_an_eviction_harms_neither_a_tape_nor_a_graph_that_is_held(folder, call, assert_same):
+    model, x = load(folder, policy="per-shape", cache_size=1), tf.constant(image(5))
+    graph = model.concrete(H=4, W=8).graph
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(x)
+        ours, expected = model(x)["y"], network(x)["y"]
+    call(model, 6, 7)
+    gc.collect()
+    assert_same({"dx": tape.gradient(ours, x)}, {"dx": tape.gradient(expected, x)})
+    assert graph.inputs[0].shape == (1, 4, 8, 3)
 
 
 def test_a_dropped_model_leaves_nothing(folder, call):
