@@ -128,7 +128,7 @@ class Accepted:
     @cached_property
     def doubt(self) -> Requirement | None:
         """What keeps some size, which nothing rules out, from being known to work."""
-        unknown = (each for each in self.requirements if each.kind == "unknown")
+        unknown = (each for each in self.requirements if each.kind == "unknown" and each.cause != "rounding")
         return next((r for r in unknown if not self.region.where(negate(r.condition)).proven_empty()), None)
 
     def _contradicts(self, given: Sizes) -> bool:

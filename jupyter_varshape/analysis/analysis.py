@@ -25,7 +25,7 @@ from jupyter_varshape.graph.layers import name_layers
 from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.graph.source import not_among
 from jupyter_varshape.rules.facts import Requirement
-from jupyter_varshape.symbolic.conditions import Truth
+from jupyter_varshape.symbolic.conditions import Truth, negate
 from jupyter_varshape.symbolic.evaluate import substitute
 from jupyter_varshape.symbolic.expr import Expr
 from jupyter_varshape.symbolic.printing import show_shape
@@ -35,7 +35,14 @@ from jupyter_varshape.symbolic.terms import symbols_of
 
 
 def _region(requirements: Sequence[Requirement]) -> Region:
-    return Region(each.condition for each in requirements if each.kind != "unknown").without_implied()
+    return Region(each.condition for each in requirements if _narrows(each)).without_implied()
+
+
+def _narrows(requirement: Requirement) -> bool:
+    """The few sizes at which floats round in two ways are left out, so that all the others are certain."""
+    if requirement.cause == "rounding":
+        return Region([negate(requirement.condition)]).nearest({}) is not None
+    return requirement.kind != "unknown"
 
 
 class Analysis:

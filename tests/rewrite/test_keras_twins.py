@@ -64,6 +64,12 @@ def resized_at_the_front(layers, x):
     return layers.Conv2D(4, 3, 2)(layers.Resizing(64, 64)(x))
 
 
+def tokens_and_norms(layers, x):
+    x = layers.GroupNormalization(4)(layers.Conv2D(32, 8, 8)(x))
+    x = layers.Reshape((x.shape[1] * x.shape[2] if x.shape[1] else -1, 32))(x)
+    return layers.LayerNormalization()(layers.Dense(32)(x))
+
+
 IMAGES = {
     "transposed": unet(lambda layers, name: layers.Conv2DTranspose(16, 3, 2, "same", name=name)),
     "nearest": unet(lambda layers, name: layers.UpSampling2D(name=name)),
@@ -76,6 +82,7 @@ IMAGES = {
             squeeze_and_excite,
             explicit_padding,
             autoencoder,
+            tokens_and_norms,
             resized_at_the_front,
         )
     },
@@ -101,12 +108,22 @@ def attention(layers, x):
     return layers.Dense(5)(x)
 
 
+def masked(layers, x):
+    x = layers.SimpleRNN(5, return_sequences=True, go_backwards=True)(layers.Masking()(x))
+    return layers.GRU(5)(x)
+
+
+def stretched(layers, x):
+    x = layers.Conv1DTranspose(5, 2, 2)(layers.UpSampling1D(3)(x))
+    return layers.MultiHeadAttention(2, 4)(x, x, use_causal_mask=True)
+
+
 @pytest.mark.parametrize("batch", [1, 5])
-@pytest.mark.parametrize("build", [recurrent, attention])
+@pytest.mark.parametrize("build", [recurrent, attention, masked, stretched])
 def test_a_sequence_model_takes_other_lengths_and_batches(keras, build, batch, tmp_path):
     saved = (batch, 5, 5)
     path, twin = keras_twins(keras, build, saved, (None, None, 5), tmp_path / "model")
-    assert_same(vs.load(path, "(N?, T?, 5)", policy="generic"), twin, [saved, (3, 9, 5), (1, 2, 5)])
+    assert_same(vs.load(path, "(N?, T?, 5)", policy="generic"), twin, [saved, (3, 10, 5), (1, 2, 5)])
 
 
 def test_a_time_major_input(keras, tmp_path):

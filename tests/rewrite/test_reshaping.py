@@ -138,10 +138,18 @@ def test_a_table_of_positions_is_sliced_to_the_length():
     assert list(model.sizes("T")) == list(range(1, 21))
 
 
-def test_a_python_loop_over_an_axis_pins_it():
-    model = freed(lambda x: tf.stack([tf.tanh(x[:, t]) for t in range(4)], 1), (1, 4, 3), "(N?, T?, 3)")
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: tf.stack([tf.tanh(x[:, t]) for t in range(x.shape[1])], 1),
+        lambda x: tf.concat(tf.split(x, x.shape[1], 1)[::-1], 1),
+        lambda x: tf.gather(x, list(reversed(range(x.shape[1]))), axis=1),
+    ],
+)
+def test_a_python_loop_over_an_axis_pins_it(function):
+    model = freed(function, (1, 4, 3), "(N?, T?, 3)")
     assert list(model.sizes("T")) == [4]
-    assert model.accepts(N=3, T=4)
+    assert_same(model, function, [(3, 4, 3)])
 
 
 def test_a_batch_of_one_that_is_indexed_stays_one():

@@ -24,6 +24,7 @@ from jupyter_varshape.rewrite.reshaping import (  # noqa: F401  (they register t
     resizing,
     slicing,
     tables,
+    unrolled,
     windows,
 )
 from jupyter_varshape.rewrite.reshaping.applying import applied

@@ -54,6 +54,7 @@ class Draft:
         self.adapted: set[str] = set()  # the `adapt` lines that had an effect
         self.shapes: dict[Shape, bool] = {}  # those seen so far, the latest last
         self._holders: dict[Dim, tuple[Ref, int]] = {}  # for a size, the first tensor's axis to have it
+        self.repeated: dict[Node, tuple[Ref, Shape, int]] = {}  # for a concat, the axis that it repeats
         self.picked: dict[tuple[Ref, int], set[int]] = {}  # the indices taken of a tensor's axis
         self.counts: dict[str, Dim] = {}  # how many elements each Sum adds up
         self.crops: dict[Node, list[Dim]] = {}  # for a BatchToSpace, what its SpaceToBatch has added

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from jupyter_varshape.rewrite.reshaping.draft import Draft, proposer, values_of
 from jupyter_varshape.rewrite.reshaping.filling import NEEDED
+from jupyter_varshape.rewrite.reshaping.unrolled import IN_TURN
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result
 from jupyter_varshape.rules.slicing import slice_items, strided_slice
@@ -32,9 +33,10 @@ def _length(draft: Draft, op: Op, place: int, size: Dim, begin: Dim, length: Dim
     is_far = 2 * (begin + length) > saved >= _SHORTEST_AXIS or length == saved > 1
     if (need := draft.need(place, length, doubtful=is_far)) is not None:
         return need
-    from_the_end = size - saved + length
-    doubt = f"it takes {length} of {size} = {saved}"
-    return from_the_end if is_far and draft.ask(doubt, f"always {length}", f"{from_the_end}") else length
+    from_the_end, end = size - saved + length, begin + length
+    doubt = f"it takes {begin} to {end} of {size} = {saved}"
+    adapts = is_far and draft.ask(doubt, f"always {begin} to {end}", f"{begin} to {begin + from_the_end}")
+    return from_the_end if adapts else length
 
 
 def _means_the_last(draft: Draft, op: Op, axis: int, index: int) -> bool:
@@ -50,7 +52,7 @@ def _means_the_last(draft: Draft, op: Op, axis: int, index: int) -> bool:
         )
     # A Python loop has left one copy of its body per position. Further positions would be dropped unseen.
     draft.questions.pop(draft.layer, None)
-    draft.pin(0, [axis], "it takes each position in turn, so their number cannot change")
+    draft.pin(0, [axis], IN_TURN)
     op.require_equal(size, saved)
     return False
 
