@@ -65,7 +65,7 @@ def test_from_a_failing_size_to_the_nearest(lab):
 
     explorer.get_by_role("slider", name="W").press("ArrowUp")
     expect(verdict).to_contain_text("64 x 65 fails")
-    box(explorer, "W").fill("64")
+    explorer.get_by_role("button", name="Previous accepted W").click()
     box(explorer, "H").fill("4096")
     box(explorer, "H").press("Enter")
     expect(verdict).to_contain_text("H <= 512")

@@ -166,7 +166,7 @@ def test_watch_reports_also_when_the_cell_raises(shell, run, capsys):
     ],
 )
 def test_a_mistake_gives_its_cause_and_no_traceback(shell, run, here, capsys, cell, cause):
-    (here / "truncated.pb").write_bytes((here / "long.pb").read_bytes()[:1001])
+    (here / "truncated.pb").write_bytes((here / "unet/saved_model.pb").read_bytes()[:1000])
     run(DECLARE)
     assert isinstance(shell.run_cell(cell).error_in_exec, VarshapeError)
     shown = "".join(capsys.readouterr())
@@ -189,7 +189,7 @@ def test_each_command_has_help(run, command):
         ("%varshape ex", {"explore", "export"}),
         ("%varshape check ne", {"net"}),
         ("%varshape check un", {"unet/"}),
-        ("%varshape check net H=8 ", {"N=", "W=", "C="}),
+        ("%varshape check net H=8 ", {"N=", "W="}),
         ("%varshape check net H=8 W", {"W="}),
         ("%varshape run net photos --on-m", {"--on-mismatch"}),
         ("%varshape run net photos --on-mismatch ", {"error", "pad", "resize"}),

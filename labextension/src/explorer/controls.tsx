@@ -1,4 +1,4 @@
-import { useMemo } from "preact/hooks";
+import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import type { Axis, Choice, Outline, View } from "./protocol";
 
 interface AxisProps {
@@ -22,6 +22,11 @@ function AcceptedTicks({ axis }: { axis: Axis }) {
 }
 
 function AxisControl({ axis, size, steps: [previous, next], set }: AxisProps) {
+  // Set only when the size changes, so that a reply from the kernel does not wipe what is being typed.
+  const box = useRef<HTMLInputElement>(null);
+  useLayoutEffect(() => {
+    if (box.current) box.current.value = String(size);
+  }, [size]);
   const step = (target: number | null, word: string, arrow: string) => (
     <button
       type="button"
@@ -56,7 +61,7 @@ function AxisControl({ axis, size, steps: [previous, next], set }: AxisProps) {
         type="number"
         aria-label={axis.name}
         min={1}
-        value={size}
+        ref={box}
         onChange={(event) => enter(event.currentTarget)}
       />
       {step(next, "Next", "\u203a")}

@@ -131,7 +131,7 @@ export function SizeMap({ plane: [down, across], map, sizes, jump }: Props) {
               .map(({ status }) => (
                 <span key={status}>
                   <svg viewBox="0 0 4 4" aria-hidden="true">
-                    <rect width={4} height={4} fill={fills[status]} />
+                    <rect class={`vs-area-${status}`} width={4} height={4} fill={fills[status]} />
                   </svg>
                   {status}
                 </span>

@@ -31,7 +31,7 @@ export function Row({ entry, layers, view, open, picked, toggle }: Props) {
   const marks = [isBlock && "vs-block", blamed && `vs-blamed vs-${view.status}`, picked && "vs-picked"];
   return (
     <tr class={marks.filter(Boolean).join(" ")}>
-      <th scope="row" class="vs-code" title={entry.name} style={{ paddingLeft: 8 + 14 * entry.depth }}>
+      <th scope="row" class="vs-code" title={entry.name} style={{ paddingLeft: `${8 + 14 * entry.depth}px` }}>
         {blamed && (
           <span class="vs-sign" role="img" aria-label={view.status}>
             {SIGNS[view.status]}

@@ -11,6 +11,8 @@ const MOST_LAYERS_UNFOLDED = 60;
 /** It takes what room the others leave. */
 const CONDITION_COLUMN = 4;
 
+const heightOf = (rows: number) => `${rows * ROW_HEIGHT}px`;
+
 interface Props {
   layers: Layer[];
   view: View;
@@ -110,13 +112,13 @@ export function LayerTable({ layers, view, picked }: Props) {
       <div
         class="vs-scroller"
         ref={scroller}
-        style={{ maxHeight: (ROWS_IN_SIGHT + 1) * ROW_HEIGHT + 2 }}
+        style={{ maxHeight: heightOf(ROWS_IN_SIGHT + 1) }}
         onScroll={(event) => setTopRow(Math.floor(event.currentTarget.scrollTop / ROW_HEIGHT))}
       >
         <table
           aria-label="Layers"
           class="vs-code"
-          style={{ "--vs-row": `${ROW_HEIGHT}px`, minWidth: `${sum(widths)}ch` }}
+          style={{ "--vs-row": heightOf(1), minWidth: `${sum(widths)}ch` }}
         >
           <colgroup>
             {widths.map((width, column) => (
@@ -136,7 +138,7 @@ export function LayerTable({ layers, view, picked }: Props) {
             </tr>
           </thead>
           <tbody>
-            <tr key="above" style={{ height: start * ROW_HEIGHT }} />
+            <tr key="above" style={{ height: heightOf(start) }} />
             {entries.slice(start, end).map((entry) => (
               <Row
                 key={entry.key}
@@ -148,7 +150,7 @@ export function LayerTable({ layers, view, picked }: Props) {
                 toggle={() => setToggled({ ...toggled, [entry.key]: !isOpen(entry) })}
               />
             ))}
-            <tr key="below" style={{ height: (entries.length - end) * ROW_HEIGHT }} />
+            <tr key="below" style={{ height: heightOf(entries.length - end) }} />
           </tbody>
         </table>
         {entries.length === 0 && <p class="vs-quiet">No layer matches.</p>}
