@@ -74,10 +74,10 @@ def _fold(entries: list[Node], members: list[Node]) -> list[Node]:
     results += [(node.name, 0) for node in entries]
 
     nodes |= {name: make_node(name, "Placeholder") for name in arguments}
-    nodes |= {name: make_node(name, "Identity", node.inputs[:1]) for name, node in switches.items()}
-    inputs, aliases = {name: name for name in arguments}, {(name, 1): (name, 0) for name in switches}
-    cond = assemble(nodes, inputs, {"test": (test.name, 0)}, (), aliases)
-    body = assemble(nodes, inputs, dict(zip(arguments, results, strict=True)), (), aliases)
+    nodes |= {name: make_node(name, "IdentityN", [node.inputs[0]] * 2) for name, node in switches.items()}
+    inputs = {name: name for name in arguments}
+    cond = assemble(nodes, inputs, {"test": (test.name, 0)})
+    body = assemble(nodes, inputs, dict(zip(arguments, results, strict=True)))
     loop = replace(make_node(test.name, "While", arguments.values()), bodies={"cond": [cond], "body": [body]})
     places = {name: place for place, name in enumerate(arguments)}
     ends = [(end.name, places[switches[end.inputs[0][0]].inputs[0][0]]) for end in exits]

@@ -15,7 +15,7 @@ from jupyter_varshape.symbolic.terms import UndecidedError
 def require_in_range(op: Op, indices: Tensor, rows: Dim) -> None:
     """Indices that come from the data are the data's affair, unless they count positions along it."""
     extent = indices.extent
-    counts = extent and (extent.exact or (isinstance(extent.high, Expr) and isinstance(rows, int)))
+    counts = extent and (extent.exact or (indices.depends & SIZES and isinstance(rows, int)))
     if indices.depends & DATA and not counts:
         return
     if extent is None:
@@ -41,7 +41,8 @@ def gather(op: Op) -> Tensor:
     shared += len(indices) if shared < 0 else 0
     axis = op.input(2).axis(len(shape)) if op.node.op == "GatherV2" else shared
     batch = op.require_same_shape(shape[:shared], indices[:shared])
-    require_in_range(op, op.tensors[1], shape[axis])
+    if 0 not in (*shape[:axis], *shape[axis + 1 :], *indices):  # the kernel checks only what it copies
+        require_in_range(op, op.tensors[1], shape[axis])
     chosen = op.tensors[1].value
     fixed = not shared and chosen is not None and all(type(each) is int for each in chosen.flat)
     if not fixed and len(shape) == 1 and (ramp := op.tensors[0].ramp) and (places := op.tensors[1].extent):

@@ -36,6 +36,7 @@ def einsum(op: Op) -> Shape:
     operands, result = op.attr("equation").replace("...", ".").split("->")
     sizes: dict[str, Dim] = {}
     batch: Shape = ()
+    is_empty = any(0 in operand.shape for operand in op.inputs)  # the kernel then checks no sizes
     for labels, operand in zip(operands.split(","), op.inputs, strict=True):
         before, dots, after = labels.partition(".")
         named = len(before) + len(after)
@@ -43,7 +44,7 @@ def einsum(op: Op) -> Shape:
         end = len(shape) - len(after)
         batch = broadcast(op, batch, shape[len(before) : end], None)
         for label, size in zip(before + after, (*shape[: len(before)], *shape[end:]), strict=True):
-            sizes[label] = _contract(op, sizes.get(label, size), size)
+            sizes[label] = size if is_empty else _contract(op, sizes.get(label, size), size)
     if len(op.tensors) > 1:
         op.costs(*batch, *sizes.values())
     return tuple(size for label in result for size in (batch if label == "." else [sizes[label]]))

@@ -36,8 +36,8 @@ def strides_of(body: Graph) -> list[int | None]:
     """What a step adds to each loop variable: 0 if it stays, None if it is no counter."""
 
     def origin(ref: Ref) -> Ref:
-        while body.nodes[ref[0]].op == "Identity":
-            ref = body.nodes[ref[0]].inputs[0]
+        while body.nodes[ref[0]].op in ("Identity", "IdentityN"):
+            ref = body.nodes[ref[0]].inputs[ref[1]]
         return ref
 
     def stride(argument: str, result: Ref) -> int | None:

@@ -8,7 +8,7 @@ from jupyter_varshape.rules.arithmetic import function_of
 from jupyter_varshape.rules.broadcasting import broadcast
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result, shape_rule
-from jupyter_varshape.rules.tensor import WEIGHTS, Extent, Shape, Tensor, is_small
+from jupyter_varshape.rules.tensor import SIZES, WEIGHTS, Extent, Shape, Tensor, is_small
 from jupyter_varshape.symbolic.expr import lowest
 
 _STEPS = {
@@ -61,9 +61,8 @@ def scan(op: Op) -> Tensor:
         if each is None or lowest(each.low) < 0:
             return op.result(shape)
         exact = each.low == each.high
-        return op.result(
-            shape, extent=Extent(each.low * (1 - skipped), each.high * (shape[axis] - skipped), exact)
-        )
+        reach = Extent(each.low * (1 - skipped), each.high * (shape[axis] - skipped), exact)
+        return Tensor(shape, op.depends | SIZES, extent=reach)
     sums = np.flip(np.flip(value, axis).cumsum(axis), axis) if op.attr("reverse") else value.cumsum(axis)
     return op.result(shape, sums - value if op.attr("exclusive") else sums)
 

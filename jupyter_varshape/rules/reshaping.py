@@ -46,9 +46,10 @@ def reshaped(op: Op, source: Shape, target: Sequence[Dim]) -> Shape:
             fits = equal_products(_as_multiples(op, source, given), _as_multiples(op, given, source))
             op.require(fits, _MISFIT, source, tuple(target), cause=cause)
         return tuple(target)
-    if 0 in given:  # the kernel leaves zeros out of both products
+    if 0 in given:  # the kernel leaves zeros out of both products, and lets a remainder pass
         op.require(0 in source, _MISFIT, source, tuple(target))
-        source, given = tuple(size for size in source if size != 0), [size for size in given if size != 0]
+        rest = product(size for size in source if size != 0) // product(size for size in given if size != 0)
+        return tuple(rest if size == -1 else size for size in target)
     top, bottom = cancel(_as_multiples(op, source, given), _as_multiples(op, given, source))
     op.require(divisible(top, bottom), _MISFIT, source, tuple(target), cause=cause)
     return tuple(top // bottom if size == -1 else size for size in target)

@@ -20,10 +20,10 @@ def real_transform(op: Op) -> Shape:
     shape = op.input(0).with_rank_at_least(count)
     halved = (*lengths[:-1], lengths[-1] // 2 + 1)
     taken, made = (halved, lengths) if op.node.op.startswith("I") else (lengths, halved)
-    for size, least in zip(shape[-count:], taken, strict=True):
-        op.require_at_least(size, least)
-    for length in lengths:
-        op.require_at_least(length, 1)
+    for size, least, length in zip(shape[-count:], taken, lengths, strict=True):
+        if size != 0:
+            op.require_at_least(size, least)
+            op.require_at_least(length, 1)
     return (*shape[:-count], *made)
 
 

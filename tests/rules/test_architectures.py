@@ -12,9 +12,14 @@ import jupyter_varshape as vs
 IMAGE = "(N, H?, W?, 3)"
 # Each model's spec, the sizes to try, and its accepted sizes up to 70 on the first axis that varies.
 MODELS = {
-    "detector": (IMAGE, {"H": [1, 8, 9, 24, 25, 33, 57, 64], "W": [32, 50, 60]}, [*range(25, 33), *range(57, 65)]),
+    "detector": (
+        IMAGE, {"H": [1, 8, 9, 24, 25, 33, 57, 64], "W": [32, 50, 60]}, [*range(25, 33), *range(57, 65)]
+    ),
     "segmenter": (IMAGE, {"H": range(1, 18), "W": [8, 21]}, [h for h in range(1, 71) if (h - 1) % 8 >= 4]),
-    "vision_transformer": (IMAGE, {"H": [1, 7, 8, 16, 31, 32, 39, 40], "W": [8, 32, 64]}, [*range(8, 24), *range(32, 40), *range(64, 71)]),
+    "vision_transformer": (
+        IMAGE, {"H": [1, 7, 8, 16, 31, 32, 39, 40], "W": [8, 32, 64]},
+        [*range(8, 24), *range(32, 40), *range(64, 71)],
+    ),
     "text_transformer": ("ids: (N, T?)\nmask: (N, T?)", {"T": [1, 2, 39, 40, 41, 300]}, range(1, 41)),
     "volume_unet": ("(N, D?, H?, W?, 1)", {"D": range(1, 10), "H": [4, 6], "W": [8]}, range(4, 71, 4)),
     "audio_tagger": ("(N, T?)", {"T": [*range(1, 30), 101]}, range(24, 71)),

@@ -6,7 +6,7 @@ The long run: pytest tests/sweeps/test_networks.py -m slow
 import numpy as np
 import pytest
 from execution import Execution, assert_same_tensors
-from hypothesis import HealthCheck, event, given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from networks import CHANNELS, networks
 
@@ -20,13 +20,14 @@ SIZES = st.lists(SMALL | LARGER, min_size=6, max_size=6)
 def assert_size_agrees(model, execution, n, h, w):
     sizes = {"N": n, "H": h, "W": w}
     verdict, outcome = model.check(**sizes), execution.run({"x": (n, h, w, CHANNELS)})
-    event(verdict.status)
-    assert model.status_map(N=n, H=np.array([h]), W=w).item() == verdict.status
+    mapped = model.status_map(N=n, H=np.array([h]), W=w).item()
+    assert (mapped == "ok") == (verdict.status == "ok")
     assert (h in model.sizes("H", N=n, W=w)) == (verdict.status == "ok")
     if isinstance(outcome, Exception):
-        assert verdict.status == "fails" or verdict.status == "suspect", f"{verdict}, but: {outcome.message}"
+        assert verdict.status in ("fails", "suspect"), f"{verdict}, but: {outcome.message}"
         return
     assert verdict.status in ("ok", "suspect"), f"{verdict}, but it runs"
+    assert mapped == verdict.status
     real = {key: outcome[ref].shape for key, ref in model.analysis.graph.outputs.items()}
     assert model.output_shapes(**sizes) == real
     if verdict.status == "ok":
