@@ -1,10 +1,12 @@
 """TensorFlow's errors, which run to pages, as one short message with a mend."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import tensorflow as tf
 
-from jupyter_varshape.errors import ModelError
+from jupyter_varshape.errors import ModelError, VarshapeError
 
 _MISSING_OP = re.compile(r"Op type not registered '(\w+)'|No op named (\w+) in defined operations")
 _NO_KERNEL = re.compile(r"No OpKernel was registered to support Op '(\w+)'|No registered '(\w+)' OpKernel")
@@ -48,3 +50,20 @@ def explained(error: Exception, doing: str, mend: str) -> ModelError:
     node = _NODE.search(text)
     place = f" at {_CALL_SCOPE.sub('', node[1])}" if node else ""
     return ModelError(f"TensorFlow cannot {doing}{place}: {cause_of(error)}. {mend}")
+
+
+@contextmanager
+def building() -> Iterator[None]:
+    """Nothing has validated a graph before it is rewritten to run, so a damaged node may fail in any way."""
+    try:
+        yield
+    except VarshapeError:
+        raise
+    except (MemoryError, tf.errors.ResourceExhaustedError) as error:
+        raise ModelError(
+            f"The model's weights and constants do not fit in memory: {cause_of(error)}. "
+            "Free some, or choose another device."
+        ) from None
+    except (tf.errors.OpError, LookupError, TypeError, ValueError) as error:
+        mend = "The graph may be damaged: copy or save it again."
+        raise explained(error, "build the model", mend) from error

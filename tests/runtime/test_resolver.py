@@ -235,10 +235,10 @@ def test_other_calls_go_on_during_a_trace(folder, call, monkeypatch, policy, new
     )
     call(model, 4, *[5] * (OWN_AT_CALL - 1))
 
-    def held_up(engine, shapes):
+    def held_up(engine, shapes, **options):
         tracing.set()
         assert done.wait(30)
-        return trace(engine, shapes)
+        return trace(engine, shapes, **options)
 
     monkeypatch.setattr(Engine, "trace", held_up)
     with ThreadPoolExecutor(1) as pool:
@@ -338,8 +338,8 @@ def test_latencies_and_time_lost(folder, call, monkeypatch):
 
     now, trace = [0.0], Engine.trace
 
-    def timed_trace(engine, shapes):
-        function, costs = trace(engine, shapes), [11]
+    def timed_trace(engine, shapes, **options):
+        function, costs = trace(engine, shapes, **options), [11]
         now[0] += 100
 
         def run(tensors):
