@@ -66,7 +66,7 @@ class Explorer(anywidget.AnyWidget):
                 self.send({"view": self._view()})
             else:
                 self._snapshot.update(self._document())
-        except Exception as error:
+        except BaseException as error:
             self.send({"error": str(error)})  # The front end sends nothing more until it has a reply.
             if not isinstance(error, VarshapeError):
                 raise

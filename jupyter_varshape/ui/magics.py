@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 
 import IPython
 from IPython.core.interactiveshell import InteractiveShell
-from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
+from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, needs_local_scope, no_var_expand
 from IPython.display import display
 
 import jupyter_varshape
@@ -45,7 +46,7 @@ class VarshapeMagics(Magics):
         self.host = Notebook(shell) if hasattr(shell, "kernel") else Terminal(shell)
         self.installed = ExitStack()
         self.installed.callback(self.host.close)
-        if IPython.version_info >= (8, 6):  # Colab's is older, and has no such matchers
+        if IPython.version_info >= (8, 6):  # the first with such matchers
             from jupyter_varshape.ui.completion import Completer
 
             matchers = shell.Completer.custom_matchers
@@ -64,20 +65,21 @@ class VarshapeMagics(Magics):
         A ? marks an axis that varies. `%varshape help` lists the options.
         """
         with suppress(HelpShown):
-            arguments = _DECLARE.parse(self._words(line))
+            arguments = _DECLARE.parse(split(line, self.host.shell.user_ns))
             model = loaded(self.host, arguments, f"\n{cell}")  # so that lines count as in the editor
             Document(*views.overview(model), bind(self.host, model, arguments.name)).show()
             self.host.explore(model, {})
             self.host.follow(model.stats)
 
     @no_var_expand
+    @needs_local_scope
     @line_magic("varshape")
-    def command(self, line: str) -> object:
+    def command(self, line: str, local_ns: Mapping[str, object]) -> object:
         """%varshape COMMAND MODEL [H=500 W=500] [options], where MODEL is a name or a path.
 
         Alone, it lists the notebook's models and the commands. `%varshape COMMAND --help` tells of one.
         """
-        name, *words = self._words(line) or [""]
+        name, *words = split(line, {**self.host.shell.user_ns, **local_ns}) or [""]
         if not name:
             Document(*self._models(), *_commands()).show()
         elif name in ("help", "-h", "--help") and not words:
@@ -101,7 +103,7 @@ class VarshapeMagics(Magics):
         """
         shell = self.host.shell
         with suppress(HelpShown):
-            arguments = _WATCH.parse(self._words(line))
+            arguments = _WATCH.parse(split(line, shell.user_ns))
             watch = jupyter_varshape.watch(arguments.function and value_of(arguments.function, shell.user_ns))
             if arguments.name:
                 shell.user_ns[arguments.name] = watch
@@ -112,9 +114,6 @@ class VarshapeMagics(Magics):
                     display(value)
             finally:
                 display(watch)
-
-    def _words(self, line: str) -> list[str]:
-        return split(line, self.host.shell.user_ns)
 
     def _models(self) -> list[Block]:
         rows = [[name, model.summary, str(model.stats)] for name, model in self.host.models().items()]

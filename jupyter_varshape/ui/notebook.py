@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
+from IPython.core.displaypub import CapturingDisplayPublisher
 from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 from IPython.display import DisplayHandle
 
@@ -113,6 +114,8 @@ class Notebook(Terminal):
             self._refresh()
 
     def _refresh(self, _result: object = None) -> None:
+        if isinstance(self.shell.display_pub, CapturingDisplayPublisher):
+            return  # %%capture would swallow the updates
         with self._refreshing:
             for handle, (stats, shown) in self._followed.items():
                 if shown != (now := counts(stats)):

@@ -51,7 +51,9 @@ def test_the_cell_answers_without_tensorflow(kernel):
 def test_later_calls_update_the_statistics_and_nbconvert_keeps_all(kernel):
     cell = kernel.run(DECLARE)
     assert "No calls yet" in shown(cell)
-    kernel.run("import numpy as np\nfor side in [8, 16] * 2: net(np.zeros((1, side, 8, 3), 'float32'))")
+    kernel.run("import numpy as np\nfor side in 8, 16: net(np.zeros((1, side, 8, 3), 'float32'))")
+    assert "2 calls" in shown(cell)
+    kernel.run("%%capture\nfor side in 8, 16: net(np.zeros((1, side, 8, 3), 'float32'))")
     page, _ = HTMLExporter().from_notebook_node(kernel.notebook)
     for words in "multiples of 8", "skip2", "4 calls, 2 hits, 2 traces", "8 -&gt; 16":
         assert words in page

@@ -61,6 +61,15 @@ def test_paths_with_spaces_and_from_variables(run, word):
     assert "(1, 32, 32, 3)" in run(f"%varshape table {word}  # a comment")
 
 
+def test_a_magic_in_a_function_sees_its_variables(run):
+    assert "60 x 64 fails" in run("def ask(side):\n    %varshape check unet H=$side W=64\nask(60)")
+
+
+def test_bench_of_a_model_with_one_size(shell, run):
+    run('frame = %varshape bench "my models/it\'s fixed" --policy auto --calls 2')
+    assert list(shell.user_ns["frame"].traces) == [1]
+
+
 def test_a_model_in_memory(run):
     run("import keras; pool = keras.Sequential([keras.Input((None, None, 3)), keras.layers.MaxPool2D(5)])")
     assert "5 and up" in run("%%varshape pool --as small\n(N, H?, W?, C)")
