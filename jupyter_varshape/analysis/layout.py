@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from jupyter_varshape.analysis.walk import StopWalk, Walk
-from jupyter_varshape.graph.nodes import Graph
+from jupyter_varshape.graph.nodes import Graph, Node
 from jupyter_varshape.graph.values import SavedShape
 from jupyter_varshape.rules.images import RESIZES
+from jupyter_varshape.rules.loops import strides_of
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import RULES, Result
 from jupyter_varshape.rules.tensor import Shape
@@ -36,7 +37,7 @@ def layouts_in_graph(graph: Graph, ranks: Mapping[str, int]) -> dict[str, str]:
 
     def look(op: Op) -> Result:
         shape = op.input(MAP_OPS.get(op.node.op, 0)).shape
-        if op.node.op in MAP_OPS or len(shape) > 1:
+        if op.node.op in MAP_OPS or (len(shape) > 1 and _feeds_a_recurrence(graph, op.node)):
             nhwc = op.to_nhwc(shape) if op.node.op in MAP_OPS else (shape[1], shape[0], *(shape[2:] or [1]))
             for key, axes in shapes.items():
                 if key not in found and (layout := _layout_from(axes, nhwc)):
@@ -49,6 +50,17 @@ def layouts_in_graph(graph: Graph, ranks: Mapping[str, int]) -> dict[str, str]:
         others = {key: numbered(key, graph.nodes[name].attr("shape")) for key, name in graph.inputs.items()}
         Walk(graph, others | shapes, rules=dict.fromkeys([*MAP_OPS, "TensorListFromTensor"], look))
     return found
+
+
+def _feeds_a_recurrence(graph: Graph, unstacking: Node) -> bool:
+    """A loop with a state goes over time. One without, as tf.map_fn makes, mostly goes over the batch."""
+    loops = (node for node in graph.nodes.values() if node.bodies and (unstacking.name, 0) in node.inputs)
+    return any(
+        stride is None and "float" in dtype
+        for loop in loops
+        for body in (loop.bodies or {}).get("body", ())
+        for stride, dtype in zip(strides_of(body), loop.attr("T"), strict=True)
+    )
 
 
 def numbered(key: str, saved: SavedShape) -> Shape | None:

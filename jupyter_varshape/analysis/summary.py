@@ -7,7 +7,16 @@ from collections.abc import Callable, Iterator
 from jupyter_varshape.analysis.accepted import Accepted, Sizes
 from jupyter_varshape.analysis.binding import at
 from jupyter_varshape.analysis.explanation import Explainer, Verdict
-from jupyter_varshape.analysis.wording import ANY, joined, sets_by_axes, shapes_text, size_text, ties
+from jupyter_varshape.analysis.wording import (
+    ANY,
+    TRIED,
+    joined,
+    sets_by_axes,
+    shapes_text,
+    size_text,
+    ties,
+    unbroken,
+)
 from jupyter_varshape.symbolic.evaluate import substitute_all
 from jupyter_varshape.symbolic.printing import show_shape
 from jupyter_varshape.symbolic.terms import symbols_of
@@ -21,6 +30,8 @@ def summarize(accepted: Accepted, explainer: Explainer, verdict: Callable[[Sizes
     parts = [_phrase(joined(names), text, len(names)) for text, names in sets_by_axes(accepted).items()]
     if tied := ties(accepted.for_one):
         parts[-1] += f", where {tied}, such as {size_text(declared, accepted.defaults)}"
+    if unbroken(accepted.for_one):
+        parts[-1] += f" (exact up to {TRIED})"
     if not parts:
         parts = [shapes_text(declared)]
     parts += [f"{axis} = {size}" for axis, size in declared.bound.items() if axis not in declared.made_up]

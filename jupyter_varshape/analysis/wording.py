@@ -7,10 +7,14 @@ from collections.abc import Iterator, Sequence
 from jupyter_varshape.analysis.accepted import Accepted, Sizes
 from jupyter_varshape.analysis.declaration import Declaration
 from jupyter_varshape.symbolic.conditions import Condition, negate
+from jupyter_varshape.symbolic.evaluate import holds_over
 from jupyter_varshape.symbolic.printing import show_shape
+from jupyter_varshape.symbolic.reals import Real
 from jupyter_varshape.symbolic.region import Region
+from jupyter_varshape.symbolic.terms import parts
 
 ANY = "any size"
+TRIED = 512
 _TIES_SHOWN = 3
 _MOST_TIES_COMPARED = 8
 
@@ -56,9 +60,17 @@ def sets_by_axes(accepted: Accepted) -> dict[str, list[str]]:
     return groups
 
 
+def unbroken(region: Region) -> list[Condition]:
+    """Conditions on floats that tie two axes and that every size tried meets. They cannot be proven."""
+    floats = [c for c in region.joint if len(c.symbols) == 2 and any(isinstance(t, Real) for t in parts([c]))]
+    grids = (holds_over([c], {a: region.alone(a).between(1, TRIED) for a in c.symbols}) for c in floats)
+    return [each for each, grid in zip(floats, grids, strict=True) if grid.size and grid.all()]
+
+
 def ties(region: Region) -> str:
     """The conditions between axes, less those that follow from others."""
-    kept: list[Condition] = sorted(region.joint, key=lambda each: len(str(each)))
+    idle = unbroken(region)
+    kept = sorted((each for each in region.joint if each not in idle), key=lambda each: len(str(each)))
     if len(kept) <= _MOST_TIES_COMPARED:
         alone = [each for each in region.conditions if len(each.symbols) == 1]
         for each in kept[:0:-1]:

@@ -80,13 +80,15 @@ def _parse(path: Path, message: Any) -> Any:
     except OSError as error:
         raise ModelError(f"{path} cannot be read: {error.strerror}.") from None
     except DecodeError:
-        with path.open("rb") as file:
-            if file.read(24) == b"version https://git-lfs.":
-                raise ModelError(
-                    f"{path} is a Git LFS pointer. Fetch the model with `git lfs pull`."
-                ) from None
+        if is_lfs_pointer(path):
+            raise ModelError(f"{path} is a Git LFS pointer. Fetch the model with `git lfs pull`.") from None
         raise ModelError(f"{path} is cut short, damaged or not a model. Copy or save it again.") from None
     return message
+
+
+def is_lfs_pointer(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(24) == b"version https://git-lfs."
 
 
 def _parse_text(path: Path, message: Any) -> Any:

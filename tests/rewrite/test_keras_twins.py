@@ -126,6 +126,14 @@ def test_a_sequence_model_takes_other_lengths_and_batches(keras, build, batch, t
     assert_same(vs.load(path, "(N?, T?, 5)", policy="generic"), twin, [saved, (3, 10, 5), (1, 2, 5)])
 
 
+def test_a_streaming_model_saved_at_one_step(keras, tmp_path):
+    def build(layers, x):
+        return layers.LSTM(4)(layers.GRU(4, return_sequences=True)(x))
+
+    path, twin = keras_twins(keras, build, (1, 1, 3), (None, None, 3), tmp_path / "model")
+    assert_same(vs.load(path, "(N?, T?, 3)", policy="generic"), twin, [(1, 1, 3), (2, 7, 3)])
+
+
 def test_a_time_major_input(keras, tmp_path):
     def build(layers, x):
         swap = lambda: layers.Lambda(lambda t: tf.transpose(t, [1, 0, 2]), lambda s: (s[1], s[0], s[2]))  # noqa: E731

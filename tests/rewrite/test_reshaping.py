@@ -99,6 +99,18 @@ def after_a_float_scale(x):
     return tf.repeat(tf.repeat(y, 2, 1), 3, 2)
 
 
+def antialiased_skip(x):
+    return x + tf.image.resize(features(x, 3, 2), x.shape[1:3], antialias=True)
+
+
+def image_by_image(x):
+    return features(tf.map_fn(tf.tanh, x))
+
+
+def sliced_whole(x):
+    return x + x[: x.shape[0], : x.shape[1]]
+
+
 def ensured(x):
     return features(tf.ensure_shape(x, x.shape))
 
@@ -108,7 +120,8 @@ def ensured(x):
     [
         pixel_shuffle, pixel_unshuffle, channel_shuffle, columns_first, class_token, window_attention,
         image_pooling, filled_channels, scaled_coordinates, resized_to_the_input, centre_crop_of_a_skip,
-        reshape_in_a_branch, after_a_float_scale, ensured,
+        reshape_in_a_branch, after_a_float_scale, antialiased_skip, image_by_image,
+        sliced_whole, ensured,
     ],
 )  # fmt: skip
 @pytest.mark.parametrize("saved", [SQUARE, (2, 32, 16, 3)])
@@ -152,6 +165,11 @@ def test_a_python_loop_over_an_axis_pins_it(function):
     assert_same(model, function, [(3, 4, 3)])
 
 
+def test_a_letterbox_that_was_worked_out_for_one_size_pins_it():
+    model = freed(lambda x: tf.image.resize_with_pad(x, 24, 24), SQUARE)
+    assert list(model.sizes("W")) == [32] and model.accepts(N=2)
+
+
 def test_a_batch_of_one_that_is_indexed_stays_one():
     assert list(freed(lambda x: tf.tanh(x[0]), SQUARE).sizes("N")) == [1]
 
@@ -176,6 +194,9 @@ AMBIGUOUS = {  # as the line `keep` reads it, and as `adapt` does
         lambda y: tf.image.resize(y, 2 * np.array(y.shape[1:3])),
     ),
     "mean": (lambda y: tf.reduce_sum(y, [1, 2]) / 256, lambda y: tf.reduce_mean(y, [1, 2])),
+    "factor": (lambda y: tf.reduce_sum(y, [1, 2]) * (1 / 256), lambda y: tf.reduce_mean(y, [1, 2])),
+    "top": (lambda y: tf.math.top_k(y[..., 0], 16)[0], lambda y: tf.sort(y[..., 0], direction="DESCENDING")),
+    "spectrum": (lambda y: abs(tf.signal.rfft(y[..., 0], [16])), lambda y: abs(tf.signal.rfft(y[..., 0]))),
     "last": (lambda y: y[:, 15], lambda y: y[:, -1]),
     "crop": (lambda y: y[:, 1:15], lambda y: y[:, 1:-1]),
     "windows": (plain_windows, plain_windows),

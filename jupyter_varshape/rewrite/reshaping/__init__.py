@@ -16,6 +16,7 @@ from jupyter_varshape.errors import ModelError
 from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.rewrite.change import Change
 from jupyter_varshape.rewrite.reshaping import (  # noqa: F401  (they register their proposers)
+    coincidences,
     filling,
     flattening,
     loops,

@@ -11,8 +11,8 @@ from jupyter_varshape.rewrite.reshaping.draft import Draft, proposer, values_of
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import RULES, Result
 from jupyter_varshape.rules.sources import const
-from jupyter_varshape.rules.tensor import DATA, SIZES, Tensor
-from jupyter_varshape.symbolic.expr import Dim, Expr, product
+from jupyter_varshape.rules.tensor import SIZES, Tensor
+from jupyter_varshape.symbolic.expr import Dim
 
 NEEDED = "a later layer needs this size"
 _SMALL_FILL = re.compile(r"(^|/)(zeros|ones)(_like)?[_\d]*$")  # TensorFlow stores these whole
@@ -109,32 +109,3 @@ def stored_fill(draft: Draft, op: Op) -> Result | None:
         ),
     )
     return Tensor(sizes, SIZES)
-
-
-@proposer("Sum")
-def note_count(draft: Draft, op: Op) -> None:
-    if shape := op.tensors[0].shape:
-        draft.counts[op.node.name] = product(shape[axis] for axis in op.input(1).axes(len(shape)))
-
-
-@proposer("RealDiv")
-def division_by_a_size(draft: Draft, op: Op) -> None:
-    """A mean that is written out, or coordinates that are scaled to the map."""
-    top, bottom = op.tensors
-    if top.depends & DATA:
-        counts = [draft.counts.get(op.node.inputs[0][0], 0)]
-    else:
-        counts = [size - less for size in top.shape or () for less in (0, 1)]
-    if bottom.depends or bottom.shape != () or not draft.varies(*counts) or bottom.value is None:
-        return
-    divisor = bottom.value.item()
-    count = next(
-        (each for each in counts if isinstance(each, Expr) and draft.saved_number(each) == divisor), None
-    )
-    if count is not None and divisor > 1 and draft.can_compute([count]):
-        doubt = f"it divides by {divisor:g}, which was also {count}"
-        if draft.ask(doubt, f"it stays {divisor:g}", f"it becomes {count}"):
-            reason = "adapted: it counts positions"
-            draft.edit(
-                1, f"{divisor:g}", count, reason, lambda builder, node: builder.with_sizes(node, 1, count)
-            )

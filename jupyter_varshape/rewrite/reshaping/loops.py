@@ -28,9 +28,13 @@ def loop(draft: Draft, op: Op) -> None:
     """A list that is as long as the one that the loop reads is filled step by step."""
     assert op.node.bodies
     draft.loop_tests |= dict.fromkeys(op.node.bodies["cond"][0].nodes.values(), op.tensors)
-    lengths = _lengths(draft, op.tensors)
-    for read in filter(draft.is_settled, lengths):
-        for length in lengths:
+    (body,) = op.node.bodies["body"]
+    # Keras keeps the last step alone by writing to place 0 of a list of one.
+    writes = (node.inputs for node in body.nodes.values() if node.op == "TensorListSetItem")
+    filled = {inputs[0][0] for inputs in writes if body.nodes[inputs[1][0]].op != "Const"}
+    lists = [tensor for name, tensor in zip(body.inputs.values(), op.tensors, strict=True) if name in filled]
+    for read in filter(draft.is_settled, _lengths(draft, op.tensors)):
+        for length in _lengths(draft, lists):
             if not draft.is_settled(length) and draft.at_saved(length) == draft.at_saved(read):
                 op.require(equal(length, read))
 
@@ -53,9 +57,8 @@ def last_step(draft: Draft, op: Op) -> None:
 
 @proposer("TensorListReserve")
 def list_length(draft: Draft, op: Op) -> None:
-    # A list of one is also how Keras keeps the last step alone.
     for length in values_of(op, 1):
-        if isinstance(length, int) and length > 1 and draft.subject.declared.freed:
+        if isinstance(length, int) and length > 0 and draft.subject.declared.freed:
             draft.set_input(1, [draft.need("length", length) or length], _STEPS)
 
 

@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import re
 
+import numpy as np
+
+from jupyter_varshape.graph.nodes import Node
+from jupyter_varshape.rewrite.reshaping.building import Builder, with_input
 from jupyter_varshape.rewrite.reshaping.draft import Draft, proposer, values_of
 from jupyter_varshape.rewrite.reshaping.filling import NEEDED
 from jupyter_varshape.rules.images import RESIZES
@@ -16,7 +20,7 @@ _UPSAMPLING, _FIXED = re.compile("up_?sampl", re.IGNORECASE), re.compile("resizi
 _LARGEST_FRONT_FACTOR = 4
 
 
-@proposer(*(op for op in RESIZES if op != "ScaleAndTranslate"))
+@proposer(*RESIZES)
 def resize_target(draft: Draft, op: Op) -> None:
     shape, target = op.tensors[0].shape, values_of(op, 1)
     if not shape or len(target) != 2 or not any(isinstance(size, int) for size in target):
@@ -24,6 +28,9 @@ def resize_target(draft: Draft, op: Op) -> None:
     if all(draft.subject.declared.roles[axis] == "N" for axis in draft.subject.declared.freed):
         return
     sizes = shape[1:3]
+    if draft.varies(*sizes) and _keeps_proportions(draft, op):
+        draft.pin(0, [1, 2], "its target was worked out for the saved proportions, so the size cannot change")
+        return
     scaled = [_scaled(draft, *each) for each in zip(sizes, target, strict=True)]
     factors = {_factor(draft, *each) for each in zip(sizes, target, strict=True)}
     multiplies = draft.subject.source(op.node, 1).op == "Mul" or _UPSAMPLING.search(op.node.name)
@@ -42,6 +49,34 @@ def resize_target(draft: Draft, op: Op) -> None:
         draft.set_input(1, wanted, "adapted: it follows the input's size")
     else:
         draft.set_input(1, unasked, NEEDED)
+
+
+@proposer("ScaleAndTranslate")
+def antialiased_scale(draft: Draft, op: Op) -> None:
+    """This op takes the factor beside the target, so the two have to change together."""
+    shape, target, scale = op.tensors[0].shape, values_of(op, 1), op.tensors[2]
+    if shape and draft.varies(*target) and draft.can_compute([*target, *shape[1:3]]):
+        ratios = [draft.at_saved(a) / draft.at_saved(b) for a, b in zip(target, shape[1:3], strict=True)]  # type: ignore[operator]
+
+        def build(builder: Builder, node: Node) -> Node:
+            after, before = (builder.cast(builder.sizes(each), "float32") for each in (target, shape[1:3]))
+            return with_input(node, 2, builder.add("RealDiv", after, before, T="float32"))
+
+        if scale.value is None or np.allclose([draft.at_saved(each) for each in scale.value], ratios):
+            draft.edit(2, "a factor", "the target over the input's size", "it follows the target", build)
+
+
+def _keeps_proportions(draft: Draft, op: Op) -> bool:
+    """Whether the target is the lesser or the greater of two ratios, all of them made from constants."""
+    pending, seen = [op.node.inputs[1][0]], set()
+    while pending and not op.tensors[1].depends:
+        if (node := draft.subject.nodes[pending.pop()]).op in ("Minimum", "Maximum") and "float" in node.attr(
+            "T"
+        ):
+            return True
+        pending += (earlier := dict(node.inputs).keys() - seen)
+        seen |= earlier
+    return False
 
 
 def _text(sizes: list[Dim]) -> str:

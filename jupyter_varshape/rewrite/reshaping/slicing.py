@@ -28,9 +28,9 @@ def _length(draft: Draft, op: Op, place: int, size: Dim, begin: Dim, length: Dim
         return (draft.need(place, length, one_axis=True) or length) if is_table else length
     if begin + length > saved:
         return length
-    if saved == 1 and size in draft.subject.declared.batch and op.node.op == "Slice":
-        return size  # unlike an index, a Slice has to give a size for every axis
-    is_far = 2 * (begin + length) > saved >= _SHORTEST_AXIS or length == saved > 1
+    if saved == 1 and size in draft.subject.declared.batch:
+        return size  # to take the first of one sample would have been pointless
+    is_far = 2 * (begin + length) > saved >= _SHORTEST_AXIS or length == saved
     if (need := draft.need(place, length, doubtful=is_far)) is not None:
         return need
     from_the_end, end = size - saved + length, begin + length
