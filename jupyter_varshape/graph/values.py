@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from jupyter_varshape.errors import ModelError
 from jupyter_varshape.graph.protos import AttrValue, DataType, TensorProto
 
 SavedShape: TypeAlias = tuple[int | None, ...] | None
@@ -83,9 +84,15 @@ def read_attr(attr: Any, kind: str) -> Any:
     return kind and (_READERS[kind](getattr(attr, kind)) if kind in _READERS else getattr(attr, kind))
 
 
+def _dtype_code(name: str) -> int:
+    if name not in DTYPE_CODES:
+        raise ModelError("The graph is damaged: one of its tensors has no valid dtype. Save it again.")
+    return DTYPE_CODES[name]  # type: ignore[no-any-return]
+
+
 _WRITERS: dict[str, Any] = {
     "string": str.encode,
-    "type": DTYPE_CODES.__getitem__,
+    "type": _dtype_code,
     "shape": lambda shape: (
         {"unknown_rank": True}
         if shape is None

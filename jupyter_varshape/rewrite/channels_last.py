@@ -35,6 +35,7 @@ _ELEMENTWISE = frozenset(
     "MulNoNan Neg OnesLike Pow RealDiv Reciprocal Relu Relu6 Round Rsqrt SelectV2 Selu Sigmoid Sign Sin "
     "Softplus Softsign Sqrt Square SquaredDifference StopGradient Sub Tanh ZerosLike".split()
 )
+_PER_AXIS = ("strides", "dilations", "ksize", "explicit_paddings")
 _BY_AXIS = {"Pad": [1], "PadV2": [1], "MirrorPad": [1], "Tile": [1], "Slice": [1, 2]}
 _AXIS_INPUTS = {"ConcatV2": -1, "Split": 0, "SplitV": 2, "ReverseV2": 1, "Cumsum": 1}
 _REDUCTIONS = frozenset("Sum Mean Max Min Prod All Any ArgMax ArgMin".split())
@@ -130,11 +131,13 @@ class _Rewriting:
         # A BiasAdd runs in either layout, so it is not worth a transpose.
         if not rank or node.attr("batch_dims", 1) != 1:
             return None
+        if any(len(node.attr(name, ())) % rank for name in _PER_AXIS):
+            return None  # damaged, which TensorFlow will say
         if node.op == "Conv2DBackpropInput" and self._walk[node.inputs[0]].shape == (2,):
             vectors = []  # just the height and the width
         attrs = {
             name: np.reshape(listed, (rank, -1))[_moved_order(rank)].ravel().tolist()
-            for name in ("strides", "dilations", "ksize", "explicit_paddings")
+            for name in _PER_AXIS
             if (listed := node.attr(name))
         }
         inputs = self._inputs(node, rank, maps, vectors)
