@@ -1,5 +1,6 @@
 """Where sizes alone do not settle the outcome, the verdict says so, and only there."""
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -48,3 +49,10 @@ def test_positions_counted_from_a_mask_may_pass_the_table():
     for t in range(8, 14):
         assert runs(function, tf.zeros([1, t], tf.int32))
         assert model.check(T=t).status == ("ok" if runs(function, tf.ones([1, t], tf.int32)) else "unknown")
+
+
+def test_float_conditions_that_no_size_breaks_are_not_spelled_out():
+    layer = keras.layers.Resizing(12, 10, crop_to_aspect_ratio=True)
+    function = tf.function(lambda x: layer(x), input_signature=[tf.TensorSpec([None, None, None, 3])])
+    assert vs.load(function, "(N, H?, W?, 3)").summary == "Accepts any H and W (exact up to 512)"
+    assert all(runs(function, tf.ones([1, h, w, 3])) for h in (1, 2, 7, 300) for w in (1, 3, 300))
