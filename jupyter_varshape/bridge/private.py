@@ -24,7 +24,7 @@ from tensorflow.python.eager.polymorphic_function import (
 from tensorflow.python.framework import op_def_registry, ops
 from tensorflow.python.ops import resource_variable_ops
 from tensorflow.python.saved_model import function_deserialization
-from tensorflow.python.util import tf_stack
+from tensorflow.python.util import _pywrap_util_port, tf_stack
 
 # TensorFlow ships no annotations, so these only name what is meant.
 Function = Any  # what tf.function returns
@@ -333,6 +333,10 @@ def xla_parts_of(atomic: Atomic) -> list[Atomic]:
 def is_plainly_eager() -> bool:
     """Whether ops run at once, with no tape to record them and no watch to be told."""
     return context.executing_eagerly() and not record.could_possibly_record() and not hooks.are_on
+
+
+def uses_onednn() -> bool:
+    return bool(_pywrap_util_port.IsMklEnabled())
 
 
 def direct_call(concrete: Concrete, device: str) -> Callable[[list[tf.Tensor]], list[tf.Tensor]]:

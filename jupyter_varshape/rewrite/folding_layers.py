@@ -34,7 +34,7 @@ class _Layout:
 
 def fold_scales(graph: Graph, values: Values) -> Graph:
     """A layer and the batch norm, biases and factors after it become that layer and one BiasAdd."""
-    followers = _sole_followers(graph)
+    followers = sole_followers(graph)
     nodes: list[Node] = []
     aliases: dict[Ref, Ref] = {}
     scaled: dict[tuple[object, ...], Node] = {}  # layers that shared a kernel go on sharing it where they can
@@ -71,7 +71,7 @@ def fold_scales(graph: Graph, values: Values) -> Graph:
     return edited(graph, [*nodes, *scaled.values()], aliases)
 
 
-def _sole_followers(graph: Graph) -> dict[str, Node]:
+def sole_followers(graph: Graph) -> dict[str, Node]:
     """For each node whose first output goes to one place and that has no other use, the node there."""
     uses = Counter([*graph.effects, *(name for name, _ in graph.outputs.values())])
     followers = {}

@@ -13,6 +13,7 @@ from jupyter_varshape.bridge.failures import cause_of, explained
 from jupyter_varshape.errors import InputError, ModelError
 from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.graph.source import Source, not_among
+from jupyter_varshape.runtime import plain
 from jupyter_varshape.runtime.program import for_inference
 from jupyter_varshape.runtime.shapes import Shapes, shapes_text
 
@@ -70,6 +71,12 @@ class Engine:
         private.detach_traces(function)
         return Function(concrete, self)
 
+    def ready_for_new_shapes(self, function: "Function", shapes: Shapes) -> None:
+        """For a function that will seldom see a shape again."""
+        if self.device.startswith("CPU") and not self.jit and plain.suits(self.program.graph):
+            specs = list(map(tf.TensorSpec, shapes, self.dtypes.values()))
+            function.plain = plain.PlainCall(self.program, specs, f"/device:{self.device}")
+
 
 class Function:
     def __init__(self, concrete: private.Concrete, engine: Engine) -> None:
@@ -78,11 +85,13 @@ class Function:
         self._device, self._inputs = engine.device, list(engine.dtypes)
         self._outputs = sorted(engine.program.graph.outputs)
         self._direct = private.direct_call(concrete, f"/device:{engine.device}")
+        self.plain: plain.PlainCall | None = None
 
     def __call__(self, tensors: list[tf.Tensor]) -> dict[str, tf.Tensor]:
         try:
             if private.is_plainly_eager():
-                return dict(zip(self._outputs, self._direct(tensors), strict=True))
+                call = self.plain if self.plain and plain.is_small(tensors) else self._direct
+                return dict(zip(self._outputs, call(tensors), strict=True))
             with tf.device(self._device):
                 return dict(self.concrete(*tensors))
         except tf.errors.OpError as error:

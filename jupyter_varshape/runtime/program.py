@@ -1,14 +1,15 @@
 """A graph together with its weights, as a function of tensors."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from jupyter_varshape.bridge.failures import explained
+from jupyter_varshape.bridge.failures import building
 from jupyter_varshape.graph.emit import emit
 from jupyter_varshape.graph.nodes import Graph, Node, make_node
 from jupyter_varshape.graph.prune import edited
@@ -27,8 +28,8 @@ class Program:
         """`held` has the tensor, variable, table or asset that each of some nodes stands for."""
         self.graph = graph
         self._held = {name: each for name, each in held.items() if name in graph.nodes}
-        self._owner = source.owner
-        self._graph_def = _without(graph, {*graph.inputs.values(), *self._held}, source)
+        self._source = source  # which keeps a live model alive
+        self._inline = self.inliner(graph)
         self._specs = {
             key: tf.TensorSpec(graph.nodes[name].attr("shape"), graph.dtype((name, 0)))
             for key, name in graph.inputs.items()
@@ -46,35 +47,39 @@ class Program:
             function = self._shapeless
         return dict(zip(self.graph.outputs, function(*tensors), strict=True))
 
+    def inliner(self, graph: Graph) -> Callable[..., list[tf.Tensor]]:
+        """What puts the nodes of the program's graph, or of a rewrite of it, into a function being traced."""
+        graph_def = _without(graph, {*graph.inputs.values(), *self._held}, self._source)
+        return partial(_import, graph, graph_def, self._held)
+
     def _function(self, specs: list[tf.TensorSpec]) -> Any:
-        try:
-            with tf.init_scope(), tf.device(None):
-                return tf.compat.v1.wrap_function(self._import, specs)
-        except (tf.errors.OpError, ValueError) as error:
-            raise explained(error, "build the model", "Check the spec against the model.") from None
-
-    def _import(self, *tensors: tf.Tensor) -> list[tf.Tensor]:
-        graph, capture = self.graph, tf.compat.v1.get_default_graph().capture
-        given = dict(zip(graph.inputs.values(), tensors, strict=True))
-        given |= {name: capture(_tensor_of(each)) for name, each in self._held.items()}
-        used = {name for node in graph.nodes.values() for name, _ in node.inputs}
-        wanted = [f"{name}:{index}" for name, index in graph.outputs.values() if name not in given]
-        found = tf.import_graph_def(
-            self._graph_def,
-            input_map={f"{name}:0": tensor for name, tensor in given.items() if name in used},
-            return_elements=[*wanted, *graph.effects],
-            name="",
-        )
-        computed = iter(found or ())
-        outputs = [given[name] if name in given else next(computed) for name, _ in graph.outputs.values()]
-        with tf.control_dependencies(list(computed)):
-            return [tf.identity(output) for output in outputs]
+        with building(), tf.init_scope(), tf.device(None):
+            return tf.compat.v1.wrap_function(self._inline, specs)
 
 
+def _import(graph: Graph, graph_def: Any, held: Mapping[str, Any], *tensors: tf.Tensor) -> list[tf.Tensor]:
+    capture = tf.compat.v1.get_default_graph().capture
+    given = dict(zip(graph.inputs.values(), tensors, strict=True))
+    given |= {name: capture(_tensor_of(each)) for name, each in held.items()}
+    used = {name for node in graph.nodes.values() for name, _ in node.inputs}
+    wanted = [f"{name}:{index}" for name, index in graph.outputs.values() if name not in given]
+    found = tf.import_graph_def(
+        graph_def,
+        input_map={f"{name}:0": tensor for name, tensor in given.items() if name in used},
+        return_elements=[*wanted, *graph.effects],
+        name="",
+    )
+    computed = iter(found or ())
+    outputs = [given[name] if name in given else next(computed) for name, _ in graph.outputs.values()]
+    with tf.control_dependencies(list(computed)):
+        return [tf.identity(output) for output in outputs]
+
+
+@building()
 def for_inference(source: Source, graph: Graph) -> Program:
     """Folded, with its weights on the current device. A live model keeps its own, so that training shows."""
     graph = with_plain_groups(graph)
-    if source.owner and source.path is None:
+    if source.path is None and source.captures:
         return Program(source, graph, source.captures)
     stored = _read_captures(source, graph) if source.owner else restore(source, graph)
     graph, plain = _with_plain_values(graph, stored)
@@ -86,6 +91,7 @@ def for_inference(source: Source, graph: Graph) -> Program:
     return Program(source, graph, {**source.captures, **_rebuilt(graph, stored), **tensors})
 
 
+@building()
 def for_saving(source: Source, graph: Graph) -> tuple[tf.Module, Program]:
     """Unfolded. Whatever saves a function that calls the program must also hold the module."""
     module, graph = tf.Module(), with_plain_groups(graph)
@@ -120,7 +126,7 @@ def _read_captures(source: Source, graph: Graph) -> dict[str, Stored]:
             tf.raw_ops.ReadVariableOp(resource=source.captures[name], dtype=reads[0].attr("dtype"))
         )
         for name, reads in only_read(graph).items()
-        if reads
+        if reads and name in source.captures
     }
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from operator import index
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -58,7 +59,7 @@ class Resolver:
             raise InputError(not_among("policy", policy, POLICIES))
         if not isinstance(jit, bool):
             raise InputError(f"jit is {jit!r}. Give True or False.")
-        if not isinstance(cache_size, int) or cache_size < 1:
+        if not isinstance(cache_size, Integral) or cache_size < 1:
             raise InputError(f"cache_size is {cache_size!r}. Give a whole number from 1.")
         self.source, self.graph = source, graph
         self.policy, self.jit, self.cache_size = policy, jit, cache_size
@@ -204,7 +205,9 @@ class Resolver:
         engine, start = self.load(), perf_counter()
         # XLA compiles each function anew, whereas cuDNN's choices serve the whole process.
         compiled = {} if self.jit else self._tuned
-        function = engine.trace(shapes, for_new_shapes=kind == "generic" and self.policy == "auto")
+        function = engine.trace(shapes)
+        if kind == "generic" and self.policy == "auto":
+            engine.ready_for_new_shapes(function, shapes)
         return _Entry(function, kind, start, compiled), perf_counter() - start
 
     def _run(self, entry: _Entry, tensors: list[Any], shapes: Shapes) -> tuple[dict[str, Any], float, bool]:
