@@ -6,6 +6,7 @@ import pytest
 from nbclient import NotebookClient
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+TOUR, *OTHERS = sorted(EXAMPLES.glob("*.ipynb"))
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +16,11 @@ def workplace(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    [TOUR, *(pytest.param(path, marks=pytest.mark.slow) for path in OTHERS)],
+    ids=lambda path: path.stem,
+)
 def test_a_tutorial_runs_and_draws(path, workplace):
     notebook = nbformat.read(path, as_version=4)
     assert "widgets" not in notebook.metadata
