@@ -61,7 +61,8 @@ def calling_line() -> Line:
 def _place(filename: str, number: int) -> str:
     ipython = sys.modules.get("IPython")
     shell = ipython and ipython.get_ipython()
-    if shell and (cell := shell.compile.format_code_name(filename)):
+    name_cell = shell and getattr(shell.compile, "format_code_name", None)  # new in IPython 8.5
+    if name_cell and (cell := name_cell(filename)):
         return f"{' '.join(cell)}, line {number}"
     return f"{Path(filename).name}:{number}"
 

@@ -661,6 +661,11 @@ def loop(body, start, turns, invariant=None):
     return tf.while_loop(lambda i, _: i < turns, lambda i, x: (i + 1, body(x)), [0, start], shapes)[1]
 
 
+def lstm_weights():
+    peepholes = dict.fromkeys(["wci", "wcf", "wco"], ones(4))
+    return {"cs_prev": ones(2, 4), "h_prev": ones(2, 4), "w": ones(7, 16), "b": ones(16), **peepholes}
+
+
 def rnn(x):
     steps = tf.TensorArray(tf.float32, size(x, 1)).unstack(tf.transpose(x, [1, 0, 2]))
 
@@ -801,17 +806,7 @@ case("compiled call", "H", lambda x: tf.function(lambda y: tf.split(y, 2), jit_c
 case(
     "block lstm",
     "H,2,W",
-    lambda x: raw.BlockLSTM(
-        seq_len_max=tf.cast(size(x), tf.int64),
-        x=x,
-        cs_prev=ones(2, 4),
-        h_prev=ones(2, 4),
-        w=ones(7, 16),
-        wci=ones(4),
-        wcf=ones(4),
-        wco=ones(4),
-        b=ones(16),
-    ),
+    lambda x: raw.BlockLSTM(seq_len_max=tf.cast(size(x), tf.int64), x=x, **lstm_weights()),
 )
 
 # Strings, tables, parsing, and sparse and ragged tensors
@@ -1142,17 +1137,7 @@ case("irfft3d", "2,H,W", lambda x: tf.signal.irfft3d(tf.complex(x, x), [2, 4, 4]
 case(
     "block lstm v2",
     "H,2,W",
-    lambda x: raw.BlockLSTMV2(
-        seq_len_max=3,
-        x=x,
-        cs_prev=ones(2, 4),
-        h_prev=ones(2, 4),
-        w=ones(7, 16),
-        wci=ones(4),
-        wcf=ones(4),
-        wco=ones(4),
-        b=ones(16),
-    ),
+    lambda x: raw.BlockLSTMV2(seq_len_max=3, x=x, **lstm_weights()),
 )
 case("glimpse v1", "H,3,3,2; W,2", lambda x, y: raw.ExtractGlimpse(input=x, size=[2, 2], offsets=y))
 case("draw boxes v1", "H,2,2,3; W,1,4", lambda x, y: raw.DrawBoundingBoxes(images=x, boxes=y))
