@@ -144,11 +144,11 @@ def _affine(node: Node, source: str, layout: _Layout, values: Values) -> _Affine
     return None
 
 
-def fold_padding(graph: Graph, values: Values) -> Graph:
+def fold_padding(graph: Graph, values: Values, op: str = "Conv2D") -> Graph:
     """A Pad and a "VALID" convolution become one that pads by itself, without a padded copy of its input."""
     nodes = []
     for layer in graph.nodes.values():
-        if layer.op != "Conv2D" or layer.attr("padding") != "VALID":
+        if layer.op != op or layer.attr("padding") != "VALID":
             continue
         pad = graph.nodes[layer.inputs[0][0]]
         amounts = values.get(pad.inputs[1][0]) if pad.op == "Pad" and not pad.controls else None

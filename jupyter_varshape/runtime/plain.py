@@ -42,12 +42,13 @@ class PlainCall:
             branch = self._branch = tf.compat.v1.wrap_function(network, specs)
 
             def model(index: tf.Tensor, *tensors: tf.Tensor) -> list[tf.Tensor]:
-                branch.add_to_graph(tf.compat.v1.get_default_graph())
                 inputs, dtypes = [*tensors, *branch.captured_inputs], [each.dtype for each in branch.outputs]
                 return list(tf.raw_ops.Case(branch_index=index, input=inputs, Tout=dtypes, branches=[branch]))
 
             # The index is fed, because the optimiser would turn a Case with a constant one into a call.
-            self._concrete = tf.compat.v1.wrap_function(model, [tf.TensorSpec([], tf.int32), *specs])
+            function = tf.function(model, autograph=False)
+            self._concrete = function.get_concrete_function(tf.TensorSpec([], tf.int32), *specs)
+            private.detach_traces(function)
             self._index = tf.constant(0)
         self._call = private.direct_call(self._concrete, device)
 

@@ -94,14 +94,17 @@ class Resolver:
                     self._engine = engine
         return self._engine
 
-    def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        """Inside a tf.function, the network becomes part of that function and nothing is counted."""
+    def __call__(self, inputs: Mapping[str, Any], recurs: bool = True) -> dict[str, Any]:
+        """Inside a tf.function, the network becomes part of that function and nothing is counted.
+
+        Without `recurs`, the call does not count towards its shape's own function.
+        """
         engine = self._engine or self.load()
         tensors = engine.tensors(inputs)
         if engine.is_tracing():
             return engine.inline(tensors)
         shapes, start = engine.shapes_of(tensors), perf_counter()
-        entry, traced = self._resolve(shapes, start)
+        entry, traced = self._resolve(shapes, start, recurs)
         outputs, cold, compiled = self._run(entry, tensors, shapes)
         self.stats.called(shapes, entry.kind, perf_counter() - start, cold, not (traced or compiled))
         self.stats.announce()
@@ -139,7 +142,7 @@ class Resolver:
                     self._run(entry, self.load().zeros(each), each)
             self.stats.announce()
 
-    def _resolve(self, shapes: Shapes, now: float) -> tuple[_Entry, bool]:
+    def _resolve(self, shapes: Shapes, now: float, recurs: bool) -> tuple[_Entry, bool]:
         """The entry that serves this call, and whether it had to be traced."""
         if entry := self._cached(shapes, now):
             return entry, False
@@ -148,7 +151,7 @@ class Resolver:
         if self.policy == "per-shape" or shapes == self._open:
             return self._own_entry(shapes, "")
         # XLA has compiled the generic function for this very shape, and would only compile it again.
-        if self.policy == "auto" and not self.jit and self._has_earned_own(shapes, now):
+        if self.policy == "auto" and recurs and not self.jit and self._has_earned_own(shapes, now):
             return self._own_entry(shapes, f"called {OWN_AT_CALL} times")
         return self._generic_entry(shapes, "first call")
 

@@ -27,6 +27,7 @@ def mixed(x):
         tf.nn.bias_add(tf.nn.depthwise_conv2d(tf.nn.relu(shared), DEPTHWISE, [1] * 4, "SAME"), BIAS)
     )
     y = tf.nn.silu(layer(tf.nn.elu(layer(y + shared, dilations=2))) + shared)
+    y = tf.nn.depthwise_conv2d(tf.pad(y, [(0, 0), (0, 3), (2, 1), (0, 0)]), DEPTHWISE, [1, 2, 2, 1], "VALID")
     dense = tf.nn.gelu(tf.nn.bias_add(tf.reduce_mean(y, [1, 2]) @ KERNEL[0, 0], BIAS))
     y = tf.nn.softmax(y @ tf.transpose(y, [0, 1, 3, 2]) * 0.001) @ y
     y *= tf.tanh(tf.nn.softplus(y))
