@@ -1,6 +1,8 @@
 """`model.export`: the signature, and getting it safely onto the disk."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,7 @@ def export(feeder: Feeder, path: PathLike, overwrite: bool, options: Mapping[str
     if handling.on_mismatch == "pad":
         feeder.warn_of_padding()
     try:
-        with replacing(Path(path), overwrite, source.path) as folder, uninterrupted():
+        with replacing(Path(path), overwrite, source.path) as folder, uninterrupted(), _quiet():
             module, program = for_saving(source, graph)
             serving = Serving(feeder, program, handling)
             if handling.steps(feeder.contract):
@@ -39,6 +41,20 @@ def export(feeder: Feeder, path: PathLike, overwrite: bool, options: Mapping[str
             f"The export to {path} failed, and nothing there has changed: {cause_of(error)}. "
             "Check the free space and the rights."
         ) from error
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """TensorFlow would log where it has written, which is the temporary place."""
+
+    def keep(record: logging.LogRecord) -> bool:
+        return record.levelno > logging.INFO
+
+    tf.get_logger().addFilter(keep)
+    try:
+        yield
+    finally:
+        tf.get_logger().removeFilter(keep)
 
 
 def _function(compute: Any, specs: dict[str, tf.TensorSpec]) -> Any:

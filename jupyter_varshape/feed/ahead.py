@@ -1,15 +1,36 @@
 """Working ahead of the consumer, in order and in bounded memory."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 Input = TypeVar("Input")
 Output = TypeVar("Output")
 
-WORKERS = min((os.cpu_count() or 1) + 1, 8)
+WORKERS = min((os.cpu_count() or 1) + 2, 8)
+
+
+class Budget:
+    """Lets threads through while their loads add up to no more than `limit`. A larger load goes alone."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._used, self._changed = limit, 0, threading.Condition()
+
+    @contextmanager
+    def spent(self, load: int) -> Iterator[None]:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._used or self._used + load <= self._limit)
+            self._used += load
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._used -= load
+                self._changed.notify_all()
 
 
 def map_ahead(

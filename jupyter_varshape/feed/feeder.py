@@ -70,8 +70,8 @@ class Feeder:
             raise ShapeError(plan.refusal)
         return plan.fitter.fit(inputs, plan.fed, handling) if plan.fitter else inputs
 
-    def execute(self, fitted: Mapping[str, Any], plan: Plan) -> dict[str, tf.Tensor]:
-        outputs = self.resolver(fitted)
+    def execute(self, fitted: Mapping[str, Any], plan: Plan, recurs: bool = True) -> dict[str, tf.Tensor]:
+        outputs = self.resolver(fitted, recurs)
         return crop_back(outputs, plan.kept) if plan.kept else outputs
 
     def plan_for(self, fitter: Fitter, shapes: Shapes, fed: Shapes) -> Plan:

@@ -51,7 +51,7 @@ def _guarded(contract: Contract, inputs: Mapping[str, Any], given: Mapping[str, 
     )
 
     quoted = tf.strings.join([_quoted(name, given[name]) for name in ranked] or [""], ", ")
-    passed = []
+    passed: list[tf.Operation] = []
     for holds, complaint in checks:
         # In turn, so that the first breach is the one that is told.
         with tf.control_dependencies(passed):

@@ -1,22 +1,20 @@
 """`model.run`: a source through a model, with several batches in flight and the results in input order."""
 
 import sys
-import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from math import prod
 from operator import length_hint
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 from tqdm import tqdm
 
 from jupyter_varshape.errors import InputError, VarshapeError
-from jupyter_varshape.feed.ahead import map_ahead
+from jupyter_varshape.feed.ahead import Budget, map_ahead
 from jupyter_varshape.feed.arguments import require_count
 from jupyter_varshape.feed.bucketing import Bucketing
 from jupyter_varshape.feed.feeder import Feeder, Plan, ShapeKey
@@ -30,10 +28,9 @@ from jupyter_varshape.feed.sources import PathLike
 # All in elements of the input. Past a batch's worth, a larger batch only spills out of the processor's cache.
 _BATCH_ELEMENTS = 3 * 256 * 256
 _WINDOW_ELEMENTS = 3 * 2048 * 2048
-_ALONE_ELEMENTS = 3 * 2048 * 1024
+_IN_FLIGHT_ELEMENTS = 3 * 2048 * 1024
 _LARGEST_BATCH = 64
 _WINDOW_ITEMS = 2048
-_IN_FLIGHT = 2
 
 
 @dataclass(slots=True)
@@ -69,12 +66,13 @@ class Run(Iterator[Result]):
             batch = 1  # every further batch size would cost a trace or a compile
         self._feeder, self._resolver, self._samples = feeder, resolver, samples
         self._batch = 1 if resolver.keeps_state or not feeder.habits.keeps_samples_apart else batch
-        self._slots, self._large = threading.Semaphore(_IN_FLIGHT), threading.Lock()
+        self._in_flight = Budget(_IN_FLIGHT_ELEMENTS)
+        self._latest: object = None
         items = samples.read(source)
         self._bucketing = None if buckets is None else Bucketing(feeder, buckets, self._census(source))
         self.plan = self._bucketing and self._bucketing.plan
         if self.plan and progress:
-            print(self.plan, file=sys.stderr)
+            print(self.plan, file=_channel())
         self.summary = Summary("image" if samples.image else "sample")
         self._results = self._reported(items, progress)
 
@@ -101,7 +99,11 @@ class Run(Iterator[Result]):
         summary, stats = self.summary, self._resolver.stats
         start, traces, compiles = perf_counter(), stats.traces, stats.compiles
         with tqdm(
-            total=length_hint(items) or None, unit=summary.noun, disable=not progress, leave=False
+            total=length_hint(items) or None,
+            unit=summary.noun,
+            disable=not progress,
+            leave=False,
+            file=_channel(),
         ) as bar:
             for task in self._in_order(items):
                 result = Result(task.item.key, task.outputs, task.error, task.item.label)
@@ -113,7 +115,7 @@ class Run(Iterator[Result]):
                 bar.update()
                 yield result
         if progress:
-            print(summary, file=sys.stderr)
+            print(summary, file=_channel())
 
     def _tally(self, sample: Sample, plan: Plan, extremes: tuple[float, ...]) -> None:
         summary, fed = self.summary, sum(map(prod, plan.fed.values()))
@@ -201,11 +203,10 @@ class Run(Iterator[Result]):
         plan = self._plan(samples[0].shapes, len(ready))
         inputs = self._samples.batch(samples)
         fitted = feeder.fit(inputs, plan, self._handling)
-        with ExitStack() as stack:
-            if _elements(samples[0]) > _ALONE_ELEMENTS:
-                stack.enter_context(self._large)  # two of these at once would double the peak of memory
-            stack.enter_context(self._slots)
-            outputs = feeder.execute(fitted, plan)
+        # An own function pays for its trace and its memory only where one shape prevails.
+        recurs, self._latest = plan.fed == self._latest, plan.fed
+        with self._in_flight.spent(sum(map(prod, plan.fed.values()))):
+            outputs = feeder.execute(fitted, plan, recurs)
         arrays = {name: np.asarray(tensor) for name, tensor in outputs.items()}
         axes = {name: port.batch_axis for name, port in feeder.contract.outputs.items()}
         extremes = _extremes(inputs[self._samples.image or next(iter(inputs))]) if inputs else ()
@@ -215,6 +216,11 @@ class Run(Iterator[Result]):
                 own = restore_size(feeder.contract, own, self._samples.steps, sample.raw_shape[:2])
             task.outputs = {name: _unbatched(np.array(array), axes[name]) for name, array in own.items()}
             task.fed, task.extremes = single, extremes
+
+
+def _channel() -> TextIO:
+    """A notebook shows the error stream in red."""
+    return sys.stdout if type(sys.stdout).__module__.startswith("ipykernel") else sys.stderr
 
 
 def _elements(sample: Sample) -> int:

@@ -33,7 +33,7 @@ def _rows(contract: Contract, fed: Sequence[int]) -> list[Row]:
     steps = list(contract.steps)
     if not any(isinstance(step, Batchify) for step in steps):
         steps.append(Batchify())
-    formulas = dict(zip(port.roles, port.shape or (), strict=True))
+    formulas: dict[str | None, Any] = dict(zip(port.roles, port.shape or (), strict=True))
     numbers = dict(zip(port.roles, fed, strict=True))
     last_sizing = max(
         (at for at, step in enumerate(steps) if isinstance(step, Resize | CenterCrop)), default=0
@@ -92,7 +92,7 @@ def _size_text(step: Step, before: tuple[str, str]) -> tuple[str, str]:
     if not isinstance(step, Resize):
         return before
     if all(map(str.isdigit, before)):
-        height, width = step.size_after(*map(int, before))
+        height, width = step.size_after(int(before[0]), int(before[1]))
         return str(height), str(width)
     side = f"{'min' if step.shorter else 'max'}({', '.join(before)})"
     first, second = (f"{step.shorter or step.longer}*{length}//{side}" for length in before)

@@ -201,6 +201,14 @@ def test_buckets_bound_the_compiles(zoo, tmp_path, pixels, capsys):
     assert model.stats.compiles == 2
 
 
+def test_only_a_prevailing_shape_gets_its_own_function(zoo):
+    model = zoo.load("classifier")
+    list(model.run([picture(8, 8 + at % 16) for at in range(192)], batch=1))
+    assert model.stats.traces == 1
+    list(model.run([picture(9, 9)] * 30, batch=1))
+    assert model.stats.traces == 2
+
+
 def test_an_endless_source_is_read_only_a_little_ahead(zoo):
     taken = count()
     endless = (picture(64, 64 + next(taken) % 50) for _ in count())
