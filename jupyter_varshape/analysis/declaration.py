@@ -97,12 +97,12 @@ def declare(graph: Graph, spec: Spec, model_layout: str | None = None) -> Declar
         if key not in ranks:
             builder.result.inputs[key] = DeclaredInput(None)
             continue
-        layout = found.get(key) or layouts.layout_in_signature(saved[key])
+        layout = layouts.settled(found.get(key), saved[key], _roles(written.get(key, ())))
         if layout is None and key in unusual:
+            usual = "".join(role or "" for role in layouts.named(layouts.usual_layout(ranks[key], True)))
             raise lines[key].place.error(
                 f"The graph does not show in which order the model takes the axes of {key}. Say it, as in "
-                f"--model-layout {''.join(sorted(filter(None, _roles(written[key])), key=ROLES.index))} "
-                "(model_layout= in Python)."
+                f"--model-layout {usual} (model_layout= in Python)."
             )
         sizes = saved[key] or (None,) * ranks[key]
         if layout is None:

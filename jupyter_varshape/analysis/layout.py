@@ -81,13 +81,22 @@ def _layout_from(axes: Sequence[Expr], nhwc: Shape) -> str | None:
         marks[0] = "N"
     if "C" not in marks and marks.count("") == 1:
         marks[marks.index("")] = "C"
-    if "" in marks:
+    return None if "" in marks else "".join(marks)
+
+
+def settled(in_graph: str | None, saved: SavedShape, roles: Roles) -> str | None:
+    """Unless the graph shows which one axis is the batch, it is only taken to be first if the user's is."""
+    if in_graph and in_graph.count("N") < 2:
+        return in_graph
+    if "N" in roles[1:]:
         return None
-    first = "".join(marks).partition("N")
-    return first[0] + first[1] + first[2].replace("N", "S")
+    if in_graph is None:
+        return _layout_in_signature(saved)
+    before, batch, after = in_graph.partition("N")
+    return before + batch + after.replace("N", "S")
 
 
-def layout_in_signature(saved: SavedShape) -> str | None:
+def _layout_in_signature(saved: SavedShape) -> str | None:
     """What the saved sizes show: the channels are the only fixed axis, or the only short one."""
     if saved is None or len(saved) < 3:
         return None

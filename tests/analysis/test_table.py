@@ -67,3 +67,14 @@ def test_a_layout_that_the_graph_does_not_show_is_asked_for():
         3,
         5,
     )
+
+
+def test_time_major_data_is_never_transposed_on_a_hunch():
+    def function(x):
+        return tf.cumsum(x, 0)
+
+    traced = tf.function(function).get_concrete_function(tf.TensorSpec([None, None, 3]))
+    with pytest.raises(vs.SpecError, match="--model-layout"):
+        vs.load(traced, "(T?, N, 3)")
+    x = noise((5, 2, 3))
+    assert_close(only(vs.load(traced, "(T?, N, 3)", model_layout="TNC")(x)), function(x))

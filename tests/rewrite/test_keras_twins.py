@@ -149,6 +149,9 @@ def calibrated(model):
     for layer in model.layers:
         if hasattr(layer, "momentum"):
             layer.momentum = 0.0
+            # With Keras's own start, ResNet50 turns the last bit of its input into 1e-4 of its output.
+            layer.gamma.assign(0.5 + 0.1 * noise(tuple(layer.gamma.shape)))
+            layer.beta.assign(0.5 + 0.2 * noise(tuple(layer.beta.shape)))
         elif "layer_scale" in layer.name:
             layer.set_weights([np.full_like(layer.get_weights()[0], 0.3)])
     model(60 * noise((8, 224, 224, 3)), training=True)
