@@ -45,6 +45,7 @@ def explorer_times(path):
 def retrace_times(path):
     import tensorflow as tf
 
+    tf.get_logger().setLevel("ERROR")  # the retraces are meant
     saved = tf.saved_model.load(str(path))
     function = tf.function(lambda image: saved.signatures["serving_default"](image=image))
     function(tf.zeros([1, 64, 64, 3]))
