@@ -18,6 +18,7 @@ from jupyter_varshape.errors import ModelError
 from jupyter_varshape.graph.emit import emit
 from jupyter_varshape.graph.inline import parse_ref
 from jupyter_varshape.graph.nodes import Graph, Node, make_node
+from jupyter_varshape.graph.reading import is_lfs_pointer
 from jupyter_varshape.graph.source import Source
 from jupyter_varshape.runtime.shapes import fits
 from jupyter_varshape.runtime.state import REFERENCE_VARIABLES
@@ -83,8 +84,8 @@ def _why_not_loaded(error: Exception, checkpoint: Path, needs_weights: bool) -> 
             "Sizes and tables need no weights."
         )
     for file in checkpoint.parent.glob("variables.*"):
-        with suppress(OSError), file.open("rb") as content:
-            if content.read(24) == b"version https://git-lfs.":
+        with suppress(OSError):
+            if is_lfs_pointer(file):
                 return f"{file} is a Git LFS pointer. Fetch the weights with `git lfs pull`."
     if "[" in str(folder) and "matching files" in str(error):
         return f"TensorFlow takes the brackets in {folder} for a pattern. Rename the folder."

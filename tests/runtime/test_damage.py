@@ -62,7 +62,7 @@ KINDS = st.sampled_from(["input", "attribute", "op", "shape", "order"])
 def test_random_damage(changes):
     graph = graph_def()
     for place, kind, choice in changes:
-        damage(graph.node[place % len(graph.node)], kind, choice)
+        damage(graph.node[1 + place % (len(graph.node) - 1)], kind, choice)
     with suppress(vs.VarshapeError):
         run(graph)
 

@@ -11,7 +11,8 @@ from jupyter_varshape.graph.reading import read
 from jupyter_varshape.runtime.program import for_saving
 from jupyter_varshape.runtime.resolver import Resolver
 
-EXAMPLE = tf.train.Example(features={"feature": {"x": {"float_list": {"value": [3.0]}}}}).SerializeToString()
+FEATURE = tf.train.Feature(float_list={"value": [3.0]})
+EXAMPLE = tf.train.Example(features=tf.train.Features(feature={"x": FEATURE})).SerializeToString()
 CODE = np.array([b"import os\nprint(os.name)\n", b"int main() { return 0; }"], object)
 REGRESSIONS = ["regress_x_to_y", "regress_x_to_y2", "classify_x_to_y"]
 # An input is an array, or the shape of a random one.
