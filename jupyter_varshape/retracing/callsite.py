@@ -64,6 +64,8 @@ def _place(filename: str, number: int) -> str:
     name_cell = shell and getattr(shell.compile, "format_code_name", None)  # new in IPython 8.5
     if name_cell and (cell := name_cell(filename)):
         return f"{' '.join(cell)}, line {number}"
+    if filename.startswith("<ipython-input-"):
+        return f"Cell In[{filename.split('-')[2]}], line {number}"
     return f"{Path(filename).name}:{number}"
 
 
