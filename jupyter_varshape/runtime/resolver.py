@@ -10,10 +10,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
 from operator import index
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from jupyter_varshape.bridge.interrupts import uninterrupted
 from jupyter_varshape.errors import InputError, ModelError
@@ -59,7 +60,7 @@ class Resolver:
             raise InputError(not_among("policy", policy, POLICIES))
         if not isinstance(jit, bool):
             raise InputError(f"jit is {jit!r}. Give True or False.")
-        if not isinstance(cache_size, Integral) or cache_size < 1:
+        if not isinstance(cache_size, int | np.integer) or cache_size < 1:
             raise InputError(f"cache_size is {cache_size!r}. Give a whole number from 1.")
         self.source, self.graph = source, graph
         self.policy, self.jit, self.cache_size = policy, jit, cache_size
