@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import io
 import statistics
+import sys
 from collections.abc import Mapping, Sequence
 from time import perf_counter
 from typing import Any
@@ -23,6 +24,7 @@ _SIDES, _BATCHES = (64, 128, 256, 384), (1, 2, 4, 8)
 _PANELS = {
     "first_ms": "First call, ms",
     "steady_ms": "Steady call, ms",
+    "activations_mb": "Activations, MB",
     "process_mb": "Process memory gained, MB",
 }
 _STYLES = ("o-", "s--", "^:")
@@ -43,9 +45,13 @@ def measure(
     """Each policy gets a copy of the model, so that it starts cold and the model's own statistics stay."""
     if calls < 2:
         raise InputError(f"--calls is {calls}. Give 2 or more: the first call is measured apart.")
-    _timed_calls(model.reload(), sizes[0], 1)  # TensorFlow's own start is no policy's cost
+    # TensorFlow's start, memory pools and kernel plans serve all, and would be charged to the first policy.
+    first_copy = model.reload(policy="generic")
+    for size in sizes:
+        _timed_calls(first_copy, size, 2)
+    del first_copy
     rows = []
-    with tqdm(total=len(policies) * len(sizes), unit="size", leave=False) as bar:
+    with tqdm(total=len(policies) * len(sizes), unit="size", leave=False, file=sys.stdout) as bar:
         for policy in policies:
             copy = model.reload(policy=policy)
             copy.resolver.load()  # nor is reading the weights
@@ -81,7 +87,7 @@ def _process_mb() -> float:
 class Plot:
     def __init__(self, frame: pd.DataFrame) -> None:
         axes = list(frame.columns[1 : list(frame.columns).index("first_ms")])
-        self.figure = Figure(figsize=(10, 3), dpi=90, layout="constrained")
+        self.figure = Figure(figsize=(12, 3), dpi=90, layout="constrained")
         panels = self.figure.subplots(1, len(_PANELS))
         for panel, (column, title) in zip(panels, _PANELS.items(), strict=True):
             for style, (policy, rows) in zip(_STYLES, frame.groupby("policy"), strict=False):
