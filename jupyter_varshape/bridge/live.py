@@ -168,8 +168,8 @@ def _specs_in(nest: Any) -> list[Any]:
 
 def _input_keys(specs: Any) -> list[str]:
     args, kwargs = specs
-    if len(args) == 1 and isinstance(args[0], Mapping):
-        args, kwargs = (), args[0]
+    if len(args) == 1 and isinstance(args[0], Mapping) and not _specs_in(kwargs):
+        kwargs, args = args[0], ()
     if not args and all(isinstance(spec, tf.TensorSpec) for spec in kwargs.values()):
         return sorted(kwargs)
     flat = _specs_in(specs)

@@ -74,7 +74,7 @@ def fold_scales(graph: Graph, values: Values) -> Graph:
 def sole_followers(graph: Graph) -> dict[str, Node]:
     """For each node whose first output goes to one place and that has no other use, the node there."""
     uses = Counter([*graph.effects, *(name for name, _ in graph.outputs.values())])
-    followers = {}
+    followers: dict[str, Node] = {}
     for node in graph.nodes.values():
         uses.update([*node.controls, *(name for name, _ in node.inputs)])
         followers |= {name: node for name, index in node.inputs if index == 0}

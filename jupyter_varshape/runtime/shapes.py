@@ -30,7 +30,8 @@ def shapes_text(inputs: Sequence[str], shapes: Shapes) -> str:
 def difference(inputs: Sequence[str], shapes: Shapes, earlier: Iterable[Shapes]) -> str:
     """How `shapes` differ from the closest of the earlier ones, and of those the latest."""
     options = [_changes(inputs, before, shapes) for before in earlier]
-    return ", ".join(min(options[::-1], key=len)) if options else ""
+    closest: list[str] = min(reversed(options), key=len, default=[])
+    return ", ".join(closest)
 
 
 def _changes(inputs: Sequence[str], before: Shapes, after: Shapes) -> list[str]:

@@ -2,6 +2,7 @@
 
 import weakref
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
@@ -54,7 +55,7 @@ class Table(tf.saved_model.experimental.TrackableResource):  # type: ignore[misc
             attrs |= zip(["empty_key", "deleted_key"], contents.reserved_keys, strict=True)
         else:
             attrs["key_dtype"] = key_dtype
-        self._make = lambda: getattr(tf.raw_ops, node.op)(**attrs)
+        self._make = partial(getattr(tf.raw_ops, node.op), **attrs)
         self._keys = tf.constant(contents.keys, key_dtype)
         self._values = tf.constant(contents.values, value_dtype)
         self._initialize()
