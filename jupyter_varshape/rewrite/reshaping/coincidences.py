@@ -51,7 +51,7 @@ def size_argument(draft: Draft, op: Op) -> None:
 @proposer("Sum")
 def note_count(draft: Draft, op: Op) -> None:
     if shape := op.tensors[0].shape:
-        draft.counts[op.node.name] = product(shape[axis] for axis in op.input(1).axes(len(shape)))
+        draft.notes.counts[op.node.name] = product(shape[axis] for axis in op.input(1).axes(len(shape)))
 
 
 @proposer("RealDiv Mul", first=True)
@@ -61,7 +61,7 @@ def division_by_a_size(draft: Draft, op: Op) -> None:
     if bottom.depends or bottom.shape != () or "float" not in op.attr("T"):
         return
     if top.depends & DATA:
-        counts = [draft.counts.get(op.node.inputs[0][0], 0)]
+        counts = [draft.notes.counts.get(op.node.inputs[0][0], 0)]
     else:
         counts = [size - less for size in top.shape or () for less in (0, 1)]
     if not draft.varies(*counts) or bottom.value is None or not (number := bottom.value.item()):

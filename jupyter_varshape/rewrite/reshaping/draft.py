@@ -10,6 +10,7 @@ from jupyter_varshape.rewrite.change import Change
 from jupyter_varshape.rewrite.reshaping.applying import Edit
 from jupyter_varshape.rewrite.reshaping.building import AtHand, Builder, can_compute, with_input
 from jupyter_varshape.rewrite.reshaping.holes import Hole, Holes
+from jupyter_varshape.rewrite.reshaping.notes import Notes
 from jupyter_varshape.rewrite.reshaping.subject import Subject
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result
@@ -54,15 +55,7 @@ class Draft:
         self.adapted: set[str] = set()  # the `adapt` lines that had an effect
         self.shapes: dict[Shape, bool] = {}  # those seen so far, the latest last
         self._holders: dict[Dim, tuple[Ref, int]] = {}  # for a size, the first tensor's axis to have it
-        self.repeated: dict[Node, tuple[Ref, Shape, int]] = {}  # for a concat, the axis that it repeats
-        self.picked: dict[tuple[Ref, int], set[int]] = {}  # the indices taken of a tensor's axis
-        self.counts: dict[str, Dim] = {}  # how many elements each Sum adds up
-        self.crops: dict[Node, list[Dim]] = {}  # for a BatchToSpace, what its SpaceToBatch has added
-        self.ordinary_pools: set[Hashable] = set()  # the kinds of window that were seen not to cover a map
-        self.merges: dict[Dim, dict[str, Shape]] = {}  # for a size, what each Reshape merged into it
-        self.loop_tests: dict[
-            Node, Sequence[Tensor]
-        ] = {}  # the nodes of a loop's test, and the loop's inputs
+        self.notes = Notes()
 
     def begin(self, op: Op) -> bool:
         """Whether this op may be changed."""
@@ -143,21 +136,19 @@ class Draft:
     def set_input(self, index: int, sizes: Sequence[Dim], reason: str) -> None:
         """Gives other values to an input that holds sizes."""
         op = self._op
-        old, shape = op.tensors[index].value, op.tensors[index].shape
+        old = op.tensors[index].value
         assert old is not None
         if (before := old.ravel().tolist()) == list(sizes):
             return
         if not self.can_compute(sizes):
-            for fed, tensor in enumerate(op.tensors):
-                if self.varies(*tensor.shape or ()):
-                    self.pin(
-                        fed, range(len(tensor.shape or ())), "its size cannot be computed here, so it stays"
-                    )
+            for fed, shape in enumerate(tensor.shape or () for tensor in op.tensors):
+                if self.varies(*shape):
+                    self.pin(fed, range(len(shape)), "its size cannot be computed here, so it stays")
             return
         new = objects(list(sizes)).reshape(old.shape)
-        was, now = (tuple(each) if shape else each[0] for each in (before, sizes))
+        was, now = (tuple(each) if old.ndim else each[0] for each in (before, sizes))
         self.edit(index, was, now, reason, lambda builder, node: builder.with_sizes(node, index, new))
-        self.pretend(index, Tensor(shape, SIZES, new))
+        self.pretend(index, Tensor(old.shape, SIZES, new))
 
     def set_attr(self, name: str, value: Any, reason: str) -> None:
         op = self._op

@@ -41,7 +41,7 @@ def reshape_target(draft: Draft, op: Op) -> Result | None:
     sizes = line.sizes()
     for size, parts in zip(sizes, line.merged(), strict=True):
         if len(parts) > 1 and product(parts) == size:
-            draft.merges.setdefault(size, {})[op.node.name] = parts
+            draft.notes.merges.setdefault(size, {})[op.node.name] = parts
     written = [new if type(old) is int and old > 0 else old for old, new in zip(target, sizes, strict=True)]
     draft.set_input(1, written, "it follows the axes of its input")
     return None if draft.is_settled(*sizes) else op.result(tuple(sizes))
@@ -51,7 +51,7 @@ def parts_of(draft: Draft, node: Node, size: Dim) -> Shape:
     """The axes that were merged into one on the way to `node`, in their order."""
     if not isinstance(size, Expr):
         return (size,)
-    merges = draft.merges.get(size, {})
+    merges = draft.notes.merges.get(size, {})
     if len(set(merges.values())) == 1:
         return next(iter(merges.values()))
     pending, seen = deque([node.name] * bool(merges)), set()

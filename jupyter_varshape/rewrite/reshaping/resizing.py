@@ -70,9 +70,8 @@ def _keeps_proportions(draft: Draft, op: Op) -> bool:
     """Whether the target is the lesser or the greater of two ratios, all of them made from constants."""
     pending, seen = [op.node.inputs[1][0]], set()
     while pending and not op.tensors[1].depends:
-        if (node := draft.subject.nodes[pending.pop()]).op in ("Minimum", "Maximum") and "float" in node.attr(
-            "T"
-        ):
+        node = draft.subject.nodes[pending.pop()]
+        if node.op in ("Minimum", "Maximum") and "float" in node.attr("T"):
             return True
         pending += (earlier := dict(node.inputs).keys() - seen)
         seen |= earlier

@@ -43,7 +43,7 @@ def _means_the_last(draft: Draft, op: Op, axis: int, index: int) -> bool:
     shape = op.input(0).shape
     if not (saved := draft.saved_number(size := shape[axis])) or not draft.is_settled(size):
         return False
-    picked = draft.picked.setdefault((op.node.inputs[0], axis), set())
+    picked = draft.notes.picked.setdefault((op.node.inputs[0], axis), set())
     picked.add(index)
     if not picked.issuperset(range(saved)):
         is_last = index + 1 == saved >= _SHORTEST_AXIS

@@ -21,7 +21,7 @@ def split_into_positions(draft: Draft, op: Op) -> None:
         return
     readers = set(draft.subject.readers[op.node.name])
     if len(readers) == 1 and _repeats(join := readers.pop(), op.node):
-        draft.repeated[join] = op.node.inputs[1], shape, axis
+        draft.notes.repeated[join] = op.node.inputs[1], shape, axis
     elif count > _MOST_USUAL_PARTS:
         draft.pin(1, [axis], IN_TURN)
 
@@ -36,9 +36,9 @@ def _repeats(join: Node, split: Node) -> bool:
 @proposer("ConcatV2", first=True)
 def repeated_positions(draft: Draft, op: Op) -> Result | None:
     """Keras 2 upsamples an axis of known size by splitting it, and joining each piece several times."""
-    if op.node not in draft.repeated:
+    if op.node not in draft.notes.repeated:
         return None
-    source, shape, axis = draft.repeated[op.node]
+    source, shape, axis = draft.notes.repeated[op.node]
     if op.input(-1).axis(len(shape)) != axis:
         return None
     times = (len(op.tensors) - 1) // (draft.saved_number(shape[axis]) or 1)

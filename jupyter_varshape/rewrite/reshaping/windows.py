@@ -48,13 +48,13 @@ def block_padding(draft: Draft, op: Op) -> None:
             rest = -(size + before + after - crop % block) % block - crop % block
             paddings[2 * axis + 1], crops[2 * axis + 1] = after + rest, crop + rest
     draft.set_input(last, paddings, _FILLS_BLOCKS)
-    draft.crops[undoing] = crops
+    draft.notes.crops[undoing] = crops
 
 
 @proposer("BatchToSpaceND BatchToSpace")
 def block_crops(draft: Draft, op: Op) -> None:
-    if op.node in draft.crops:
-        draft.set_input(len(op.tensors) - 1, draft.crops[op.node], _FILLS_BLOCKS)
+    if op.node in draft.notes.crops:
+        draft.set_input(len(op.tensors) - 1, draft.notes.crops[op.node], _FILLS_BLOCKS)
 
 
 def _undoing(draft: Draft, node: Node) -> Node | None:
@@ -93,7 +93,7 @@ def covering_pool(draft: Draft, op: Op) -> Result | None:
     covers = all(_covers(op, axis, draft.at_saved(shape[axis])) for axis in axes)
     kind = op.node.op, *window
     if not covers:
-        draft.ordinary_pools.add(kind)
+        draft.notes.ordinary_pools.add(kind)
     if draft.may_adapt():
         reason = "adapted: it pools the whole map"
     elif not covers:
@@ -101,7 +101,7 @@ def covering_pool(draft: Draft, op: Op) -> Result | None:
     elif max(window) > _LARGEST_USUAL_WINDOW:
         reason = "its window covers the whole map at the saved size"
     else:
-        if kind not in draft.ordinary_pools:
+        if kind not in draft.notes.ordinary_pools:
             doubt = f"its window of {shown} covers the map at the saved size, but is a usual one too"
             draft.ask(doubt, f"it stays {shown}", "it becomes global pooling")
         return None
