@@ -57,7 +57,7 @@ def load(
 
 
 class Model:
-    """Sizes are given by axis name. A batch axis that is left out is 1, and another is any size that works."""
+    """Sizes are given by axis name. A batch axis left out is 1, and another is any size that works."""
 
     def __init__(self, recipe: Recipe, earlier: Model | None = None) -> None:
         source, plan = recipe.prepare((earlier._recipe, earlier.source, earlier._plan) if earlier else None)
@@ -82,7 +82,7 @@ class Model:
         return Model(self._recipe.changed(spec, options), self)
 
     def tap(self, *layers: str) -> Model:
-        """A model that returns these layers, by their names in the table, and has nothing that follows them."""
+        """A model that returns these layers, by their names in the table, and nothing that follows them."""
         return Model(self._recipe.tapped(layers), self)
 
     @property

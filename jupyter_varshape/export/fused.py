@@ -117,14 +117,14 @@ class FusedImages:
 
 
 def _padded_stack(kept: tf.TensorArray, sizes: tf.Tensor) -> tf.Tensor:
-    def padded(row: tf.Tensor) -> tf.Tensor:
-        lack = tf.reduce_max(sizes, axis=0) - sizes[row]
-        filler = tf.zeros([], kept.dtype)
-        widths = tf.stack([tf.zeros_like(lack), lack], 1)
+    def padded(row_and_lack: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        row, lack = row_and_lack
+        widths, filler = tf.stack([tf.zeros_like(lack), lack], 1), tf.zeros([], kept.dtype)
         return tf.ensure_shape(tf.pad(kept.read(row), widths, constant_values=filler), kept.element_shape)
 
+    rows = tf.range(tf.shape(sizes)[0]), tf.reduce_max(sizes, axis=0) - sizes
     element = tf.TensorSpec(kept.element_shape, kept.dtype)
-    return tf.map_fn(padded, tf.range(tf.shape(sizes)[0]), fn_output_signature=element)
+    return tf.map_fn(padded, rows, fn_output_signature=element)
 
 
 def _size_name(name: str, taken: Mapping[str, object]) -> str:

@@ -1,6 +1,7 @@
 """`model.export`: the signature, and getting it safely onto the disk."""
 
 import logging
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,10 +11,11 @@ import tensorflow as tf
 
 from jupyter_varshape.bridge.failures import cause_of
 from jupyter_varshape.bridge.interrupts import uninterrupted
-from jupyter_varshape.errors import ModelError
+from jupyter_varshape.errors import InputError, ModelError
 from jupyter_varshape.export.fused import FusedImages
 from jupyter_varshape.export.replacing import replacing
 from jupyter_varshape.export.serving import Serving, spec_of
+from jupyter_varshape.feed.arguments import require_flag
 from jupyter_varshape.feed.feeder import Feeder
 from jupyter_varshape.feed.sources import PathLike
 from jupyter_varshape.runtime.program import for_saving
@@ -21,6 +23,9 @@ from jupyter_varshape.runtime.program import for_saving
 
 def export(feeder: Feeder, path: PathLike, overwrite: bool, options: Mapping[str, Any]) -> None:
     handling, source, graph = feeder.handling(options), feeder.resolver.source, feeder.resolver.graph
+    require_flag("overwrite", overwrite)
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise InputError(f"{path!r} is not a path. Name the folder to export to.")
     if handling.on_mismatch == "pad":
         feeder.warn_of_padding()
     try:

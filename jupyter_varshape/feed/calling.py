@@ -163,5 +163,6 @@ def _holds_pictures(value: Any) -> bool:
     if isinstance(value, tf.Tensor):
         return value.dtype is tf.string
     if isinstance(value, list | tuple):
-        return any(map(_holds_pictures, value[:1]))
-    return isinstance(value, bytes | str | os.PathLike | Image.Image)
+        shapes = {tuple(each.shape) for each in value if hasattr(each, "shape")}
+        return len(shapes) > 1 or any(map(_holds_pictures, value[:1]))
+    return isinstance(value, tf.RaggedTensor | bytes | str | os.PathLike | Image.Image)

@@ -7,6 +7,8 @@ import tensorflow as tf
 
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.feed.axis_ops import shape_of
+from jupyter_varshape.feed.decode import MAX_PIXELS
+from jupyter_varshape.feed.graph_decode import require
 from jupyter_varshape.feed.layout import CANONICAL, to_canonical
 from jupyter_varshape.spec.steps import (
     CenterCrop,
@@ -30,14 +32,8 @@ def preprocess(
     image, target = tf.convert_to_tensor(image), tf.as_dtype(dtype)
     batch = image[tf.newaxis] if image.shape.rank == 3 else image
     for step in steps:
-        if isinstance(step, ToTensor | Rescale | Normalize) and not target.is_floating:
-            raise InputError(f"{step} gives fractions, but the model takes {dtype}. Remove the step.")
         batch = _apply(step, batch)
     if steps and not target.is_floating and batch.dtype != target:
-        if not target.is_integer or target.max < 255:
-            raise InputError(
-                f"The model takes {dtype}, which cannot hold pixels. Remove the preprocess line."
-            )
         batch = tf.saturate_cast(tf.round(batch), target)
     return to_layout(tf.cast(batch, target), layout)
 
@@ -84,6 +80,12 @@ def _apply(step: Step, batch: tf.Tensor) -> tf.Tensor:
 
 def _resize(step: Resize, batch: tf.Tensor) -> tf.Tensor:
     sides = size_through(step, *shape_of(batch)[1:3])
+    if step.shorter:  # a thin strip would grow without bound
+        fits = sides[0] * sides[1] <= MAX_PIXELS
+        complaint = f"{step} would make the image larger than {MAX_PIXELS:,} pixels. Use longer=, or crop it."
+        if fits is False:
+            raise InputError(complaint)
+        batch = batch if fits is True else require(batch, fits, complaint)
     size = [side if isinstance(side, int) else tf.cast(side, tf.int32) for side in sides]
     if batch.dtype == tf.bool:
         batch = tf.cast(batch, tf.uint8)

@@ -10,7 +10,17 @@ from jupyter_varshape.errors import SpecError
 from jupyter_varshape.feed.contract import Contract, Port
 from jupyter_varshape.feed.habits import Habits
 from jupyter_varshape.feed.step_warnings import step_warnings
-from jupyter_varshape.spec.steps import Batchify, CenterCrop, Decode, Resize, Step, ToTensor, constant_size
+from jupyter_varshape.spec.steps import (
+    Batchify,
+    CenterCrop,
+    Decode,
+    Normalize,
+    Rescale,
+    Resize,
+    Step,
+    ToTensor,
+    constant_size,
+)
 from jupyter_varshape.symbolic.printing import show_shape
 
 
@@ -62,6 +72,13 @@ def step_notes(analysis: Analysis) -> list[str]:
         return []
     contract = Contract(analysis)
     port, notes = _image_port(contract), step_warnings(contract.steps, Habits(contract).rescales)
+    if "float" not in port.dtype:
+        if port.dtype == "int8" or not port.dtype.startswith(("int", "uint")):
+            raise SpecError(
+                f"The model takes {port.dtype}, which cannot hold pixels. Remove the preprocess line."
+            )
+        for step in (step for step in contract.steps if isinstance(step, ToTensor | Rescale | Normalize)):
+            raise SpecError(f"{step} gives fractions, but the model takes {port.dtype}. Remove the step.")
     channels = Decode(contract.color).channels
     if isinstance(contract.steps[0], Decode) and port.channels not in (channels, None):
         mend = {1: 'Write Decode(color="gray").', 3: "Write Decode()."}.get(port.channels or 0)

@@ -1,4 +1,3 @@
-import os
 import resource
 import signal
 from pathlib import Path
@@ -24,6 +23,8 @@ def old(zoo, tmp_path):
 def test_an_export_is_replaced_only_on_request(zoo, tmp_path, old):
     with pytest.raises(vs.ModelError, match="overwrite=True"):
         zoo.load("unet").export(tmp_path / "1")
+    with pytest.raises(vs.InputError, match="True or False"):
+        zoo.load("unet").export(tmp_path / "1", overwrite="no")
     assert contents(tmp_path) == old
     (tmp_path / "1/assets/stale.txt").touch()
     zoo.load("unet").export(str(tmp_path / "1"), overwrite=True)
@@ -66,14 +67,15 @@ def test_a_full_disk_leaves_the_old_export_whole(zoo, tmp_path, old, room, capfd
     assert contents(tmp_path) == old
 
 
-@pytest.mark.parametrize(("owner", "step"), [(tf.saved_model, "save"), (Path, "rename")])
-def test_an_interrupt_leaves_the_old_export_whole(zoo, tmp_path, old, monkeypatch, owner, step):
+@pytest.mark.parametrize("step", ["save", "rename"])
+def test_an_interrupt_leaves_the_old_export_whole(zoo, tmp_path, old, monkeypatch, step):
+    owner = Path if step == "rename" else tf.saved_model
     real = getattr(owner, step)
 
     def interrupted(*arguments, **options):
         monkeypatch.undo()
         real(*arguments, **options)
-        os.kill(os.getpid(), signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
 
     model = zoo.load("unet")
     monkeypatch.setattr(owner, step, interrupted)

@@ -122,6 +122,20 @@ def test_steps_take_files_bytes_and_pixels_of_different_sizes(zoo, tmp_path):
     assert_close(model(fed.transpose(0, 3, 1, 2), preprocess=False)["mask"], truth)
 
 
+@pytest.mark.parametrize("kind", [list, tf.ragged.stack])
+def test_arrays_of_different_sizes_in_one_call(zoo, kind):
+    images = [picture(9, 12), picture(20, 7, 1)]
+    truth = [zoo.alone("classifier", image)["logits"] for image in images]
+    assert_close(zoo.load("classifier")(kind(images))["logits"], truth)
+    with pytest.raises(vs.InputError, match="cannot share a batch"):
+        zoo.load("unet")(kind(images), on_mismatch="pad")
+
+
+def test_a_model_that_takes_bytes_gets_rounded_pixels(zoo):
+    found = zoo.load("bytes", "preprocess Resize(8, 16)")(picture(13, 21))["mask"]
+    assert_close(found, zoo.alone("unet", resized(picture(13, 21), 8, 16).round())["mask"])
+
+
 def test_restoring_a_centre_crop_puts_it_back_in_its_place(zoo):
     image = picture(21, 30)
     found = zoo.load("blocks", f"{OPEN}\npreprocess CenterCrop(16, 16)")(image, restore=True)["mask"]

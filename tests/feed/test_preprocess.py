@@ -41,6 +41,14 @@ def test_open_sizes_give_what_known_sizes_give(steps, size):
     np.testing.assert_array_equal(traced(NOISE), preprocess(NOISE, steps))
 
 
+def test_a_thin_strip_is_not_blown_up():
+    strip, steps = np.zeros((1, 1300, 3), np.uint8), [Resize(shorter=256)]
+    with pytest.raises(InputError, match="larger than"):
+        preprocess(strip, steps)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="larger than"):
+        tf.function(lambda x: preprocess(x, steps), [tf.TensorSpec([None, None, 3], "uint8")])(strip)
+
+
 def test_one_channel_is_not_broadcast_to_three():
     with pytest.raises(InputError, match="3 channels, but the image has 1"):
         preprocess(NOISE[..., :1], [IMAGENET])
@@ -90,7 +98,9 @@ def test_a_model_says_what_looks_wrong_in_its_notes_and_at_first_use(zoo, name, 
     assert not zoo.load("classifier", "preprocess ToTensor()").notes
 
 
-@pytest.mark.parametrize(("name", "cause"), [("gray", 'color="gray"'), ("text", "one image input")])
+@pytest.mark.parametrize(
+    ("name", "cause"), [("gray", 'color="gray"'), ("text", "one image input"), ("bytes", "gives fractions")]
+)
 def test_steps_that_cannot_fit_the_model_are_refused_at_once(zoo, name, cause):
     with pytest.raises(SpecError, match=cause):
-        zoo.load(name, "preprocess Decode()")
+        zoo.load(name, "preprocess Decode() -> ToTensor()")

@@ -108,6 +108,10 @@ def counter(layers, image):
 MODELS = {each.__name__: (each, IMAGE) for each in (unet, scales, classifier, rescaling, flattening)}
 MODELS |= {each.__name__: (each, IMAGE) for each in (blocks, detector, counter)} | {
     "gray": (classifier, {"image": tf.TensorSpec([None, None, None, 1])}),
+    "bytes": (
+        lambda layers, image: unet(layers, tf.cast(image, tf.float32)),
+        {"image": tf.TensorSpec([None, None, None, 3], tf.uint8)},
+    ),
     "fixed": (unet, {"image": tf.TensorSpec([1, 16, 16, 3])}),
     "text": (text, {"ids": tf.TensorSpec([None, None], tf.int32), "mask": tf.TensorSpec([None, None])}),
     "volume": (volume, {"scan": tf.TensorSpec([None, None, None, None, 1])}),
