@@ -1,5 +1,6 @@
 """Models, photographs and plots for the tutorials. Each model is built once, here, with no download."""
 
+import io
 import os
 import shutil
 import tempfile
@@ -8,6 +9,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import skimage
+from IPython.display import Image, display
 
 PHOTOS = ["astronaut.png", "camera.png", "chelsea.png", "coffee.png", "coins.png", "rocket.jpg"]
 
@@ -47,7 +49,7 @@ def show(pictures, columns=4):
     """Draws a dict of pictures, each under its title and its size."""
     columns = min(columns, len(pictures))
     rows = -(-len(pictures) // columns)
-    _, panels = plt.subplots(
+    figure, panels = plt.subplots(
         rows, columns, figsize=(3 * columns, 3 * rows), squeeze=False, dpi=72, layout="constrained"
     )
     for panel in panels.flat:
@@ -56,7 +58,9 @@ def show(pictures, columns=4):
         pixels = np.squeeze(picture)
         panel.imshow(pixels, cmap="gray", vmax=np.percentile(pixels, 99))
         panel.set_title(f"{title}\n{pixels.shape[0]} x {pixels.shape[1]}", fontsize=10)
-    plt.show()
+    plt.close()
+    figure.savefig(picture := io.BytesIO(), format="jpeg", pil_kwargs={"quality": 85})
+    display(Image(picture.getvalue(), alt=", ".join(pictures)))
 
 
 def _start_tensorflow():

@@ -82,8 +82,9 @@ class Timeline:
             for index, event in enumerate(self.events)
         ]
         span = f"In order, from {_clock(self.events[0])} to {_clock(self.events[-1])}"
+        # An untrusted notebook drops the drawing and the style sheet, which alone shows the figure.
         return (
-            f'<figure class="vs-timeline"><div>{"<br>".join(kinds)}</div>'
+            f'<figure class="vs-timeline" style="display: none"><div>{"<br>".join(kinds)}</div>'
             f'<svg role="img" aria-label="Calls in time" height="{len(kinds) * _LANE}">'
             f"{''.join(lines + marks)}</svg>"
             f'<figcaption class="vs-quiet">{span}</figcaption></figure>'

@@ -119,6 +119,7 @@ def test_statistics_and_panel_follow_calls_a_restart_and_a_reopening(lab):
     expect(calls).to_have_text("0")
     lab.run(2)
     expect(lab.cell(1)).to_contain_text("4 calls, 2 hits, 2 traces")
+    expect(lab.cell(1).locator("rect.vs-trace").nth(1)).to_be_visible()
     expect(calls).to_have_text("4")
 
     explorer.get_by_role("slider", name="H").fill("60")

@@ -26,4 +26,4 @@ def test_a_tutorial_runs_and_draws(path, workplace):
     assert "widgets" not in notebook.metadata
     NotebookClient(notebook, timeout=300).execute(cwd=str(workplace))
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert any("image/png" in output.get("data", {}) for output in outputs)
+    assert any(form.startswith("image/") for output in outputs for form in output.get("data", {}))
