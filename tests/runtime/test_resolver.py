@@ -249,6 +249,14 @@ def test_other_calls_go_on_during_a_trace(folder, call, monkeypatch, policy, new
         slow.result()
 
 
+@pytest.fixture
+def ctrl_c():
+    """A process that was started in the background ignores it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def interrupted_at(step, work):
     """Runs `work` with Ctrl-C at its step-th Python call, and gives how many calls it made."""
     count = 0
@@ -271,7 +279,7 @@ def interrupted_at(step, work):
 
 
 @pytest.mark.parametrize("is_loaded", [False, True])
-def test_an_interrupt_leaves_the_model_usable(folder, call, resolver_of, is_loaded):
+def test_an_interrupt_leaves_the_model_usable(folder, call, resolver_of, ctrl_c, is_loaded):
     def fresh():
         resolver = resolver_of(folder, "per-shape", cache_size=1)
         if is_loaded:
@@ -290,7 +298,7 @@ def test_an_interrupt_leaves_the_model_usable(folder, call, resolver_of, is_load
         call(model, 6)
 
 
-def test_a_second_interrupt_gets_through_at_once():
+def test_a_second_interrupt_gets_through_at_once(ctrl_c):
     reached = []
     with pytest.raises(KeyboardInterrupt), uninterrupted():
         for count in 1, 2:
