@@ -1302,7 +1302,8 @@ def encoded(kind, x):
 
 case("bmp", "H", lambda x: tf.io.decode_bmp(encoded("bmp", x)), True)
 case("gif", "H", lambda x: tf.io.decode_gif(encoded("gif", x)), True)
-case("webp", "H", lambda x: raw.DecodeWebP(contents=encoded("webp", x)), True)
+if hasattr(raw, "DecodeWebP"):
+    case("webp", "H", lambda x: raw.DecodeWebP(contents=encoded("webp", x)), True)
 case("file", "H", lambda x: tf.io.read_file(tf.fill(tf.shape(x), __file__)[0]))
 case(
     "case with an effect",

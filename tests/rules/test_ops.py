@@ -53,4 +53,4 @@ def test_rule_agrees_with_kernel(name):
 def test_every_rule_has_a_case():
     used = {node.op for case in CASES.values() for node in build(case)[0].flat.all_nodes()}
     built_in = {op for op, rule in RULES.items() if rule.__module__.startswith("jupyter_varshape.")}
-    assert built_in - used == WITHOUT_A_CASE
+    assert {op for op in built_in - used if hasattr(tf.raw_ops, op)} == WITHOUT_A_CASE
