@@ -6,6 +6,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import tensorflow as tf
 from PIL import ExifTags, Image
 
 
@@ -112,5 +113,6 @@ def variants() -> dict[str, tuple[bytes, np.ndarray, int]]:
     return found | {f"turned{n}.jpg": (with_orientation(rgb, n, "JPEG", **fine), rgb, 6) for n in range(1, 9)}
 
 
-REFUSED_IN_GRAPH = ("bilevel.bmp", ".tiff")
+HAS_WEBP = hasattr(tf.raw_ops, "DecodeWebP")
+REFUSED_IN_GRAPH = ("bilevel.bmp", ".tiff", *([] if HAS_WEBP else [".webp"]))
 HEIC = b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(100)

@@ -3,7 +3,7 @@ import io
 import numpy as np
 import pytest
 import tensorflow as tf
-from feed.pictures import HEIC, REFUSED_IN_GRAPH, deep_png, encode, picture, variants
+from feed.pictures import HAS_WEBP, HEIC, REFUSED_IN_GRAPH, deep_png, encode, picture, variants
 from PIL import Image
 
 from jupyter_varshape.errors import InputError
@@ -34,7 +34,7 @@ def test_the_host_gives_the_picture(name):
 def test_the_graph_gives_the_hosts_pixels_or_refuses(name, in_graph):
     encoded = VARIANTS[name][0]
     if name.endswith(REFUSED_IN_GRAPH):
-        with pytest.raises(tf.errors.InvalidArgumentError, match="Convert it to JPEG or PNG"):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="Convert it to JPEG or PNG|One of JPEG"):
             in_graph(encoded)
     else:
         np.testing.assert_array_equal(in_graph(encoded), decode(encoded))
@@ -59,7 +59,7 @@ def test_colours_agree(color):
     )
 
 
-@pytest.mark.parametrize("format", ["JPEG", "PNG", "BMP", "GIF", "WEBP"])
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "BMP", "GIF", *["WEBP"] * HAS_WEBP])
 def test_the_pixel_limit_holds_for_every_format(format, in_graph):
     encoded = encode(picture(101, 100), format)
     with pytest.raises(InputError, match="101 x 100, past the limit of 10,000"):
