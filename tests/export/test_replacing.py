@@ -68,7 +68,9 @@ def test_a_full_disk_leaves_the_old_export_whole(zoo, tmp_path, old, room, capfd
 
 
 @pytest.mark.parametrize("step", ["save", "rename"])
-def test_an_interrupt_leaves_the_old_export_whole(zoo, tmp_path, old, monkeypatch, step):
+def test_an_interrupt_leaves_the_old_export_whole(zoo, tmp_path, old, monkeypatch, request, step):
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     owner = Path if step == "rename" else tf.saved_model
     real = getattr(owner, step)
 

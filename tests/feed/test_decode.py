@@ -34,7 +34,7 @@ def test_the_host_gives_the_picture(name):
 def test_the_graph_gives_the_hosts_pixels_or_refuses(name, in_graph):
     encoded = VARIANTS[name][0]
     if name.endswith(REFUSED_IN_GRAPH):
-        with pytest.raises(tf.errors.InvalidArgumentError, match="Convert it to JPEG or PNG|One of JPEG"):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=r"Convert it to JPEG or PNG|One of JPEG"):
             in_graph(encoded)
     else:
         np.testing.assert_array_equal(in_graph(encoded), decode(encoded))
