@@ -5,6 +5,7 @@ from typing import TypeAlias, TypeVar
 
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.rules.op import Op
+from jupyter_varshape.rules.outside import comparing_sizes, is_ours
 from jupyter_varshape.rules.tensor import Shape, Tensor
 
 Result: TypeAlias = Shape | Tensor | Sequence[Shape | Tensor]
@@ -23,7 +24,8 @@ def shape_rule(*ops: str) -> Callable[[AnyRule], AnyRule]:
         raise InputError('shape_rule takes the names of ops, as in @vs.shape_rule("MyCustomOp").')
 
     def register(rule: AnyRule) -> AnyRule:
-        RULES.update(dict.fromkeys(" ".join(ops).split(), rule))
+        serving = rule if is_ours(getattr(rule, "__module__", "")) else comparing_sizes(rule)
+        RULES.update(dict.fromkeys(" ".join(ops).split(), serving))
         return rule
 
     return register

@@ -42,6 +42,19 @@ def test_a_rule_with_several_outputs_makes_the_answers_exact():
         assert shape == pair_and_pool(tf.ones([2, h, 5, 3])).shape
 
 
+def test_equality_in_a_rule_compares_sizes():
+    @vs.shape_rule("PyFunc")
+    def with_operators(op):
+        n, h, w, c = op.input(0).with_rank(4)
+        op.require(h % 2 == 0)
+        op.require(w != 7)
+        return [(n, h // 2, w, c), (n, c)]
+
+    model = load()
+    assert model.sizes("H").between(1, 11).tolist() == [4, 6, 8, 10]
+    assert model.accepts(H=4, W=6) and not model.accepts(H=4, W=7)
+
+
 def test_a_rule_that_branches_on_a_size_is_settled_with_numbers():
     @vs.shape_rule("PyFunc")
     def plain_python(op):
