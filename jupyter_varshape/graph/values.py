@@ -87,7 +87,7 @@ def read_attr(attr: Any, kind: str) -> Any:
 def _dtype_code(name: str) -> int:
     if name not in DTYPE_CODES:
         raise ModelError("The graph is damaged: one of its tensors has no valid dtype. Save it again.")
-    return DTYPE_CODES[name]  # type: ignore[no-any-return]
+    return DTYPE_CODES[name]
 
 
 _WRITERS: dict[str, Any] = {

@@ -13,6 +13,7 @@ from jupyter_varshape.rewrite.reshaping.filling import NEEDED
 from jupyter_varshape.rules.images import RESIZES
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.tensor import Shape
+from jupyter_varshape.symbolic.evaluate import substitute_all
 from jupyter_varshape.symbolic.expr import Dim, Expr
 from jupyter_varshape.symbolic.terms import symbols_of
 
@@ -62,13 +63,13 @@ def antialiased_scale(draft: Draft, op: Op) -> None:
             after, before = (builder.cast(builder.sizes(each), "float32") for each in (target, shape[1:3]))
             return with_input(node, 2, builder.add("RealDiv", after, before, T="float32"))
 
-        if scale.value is None or np.allclose([draft.at_saved(each) for each in scale.value], ratios):
+        if scale.value is None or np.allclose(substitute_all(scale.value, draft.holes.saved), ratios):
             draft.edit(2, "a factor", "the target over the input's size", "it follows the target", build)
 
 
 def _keeps_proportions(draft: Draft, op: Op) -> bool:
     """Whether the target is the lesser or the greater of two ratios, all of them made from constants."""
-    pending, seen = [op.node.inputs[1][0]], set()
+    pending, seen = [op.node.inputs[1][0]], set[str]()
     while pending and not op.tensors[1].depends:
         node = draft.subject.nodes[pending.pop()]
         if node.op in ("Minimum", "Maximum") and "float" in node.attr("T"):
