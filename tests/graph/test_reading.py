@@ -14,7 +14,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 import jupyter_varshape as vs
 
-GraphDef = tf.compat.v1.GraphDef
+AttrValue, GraphDef = tf.compat.v1.AttrValue, tf.compat.v1.GraphDef
 ANSWER = "Accepts H and W that are multiples of 4"
 
 
@@ -90,10 +90,10 @@ def test_several_signatures_are_listed(tmp_path):
 
 def chain(length):
     graph = GraphDef(versions={"producer": 99})
-    shape = {"shape": {"dim": [{"size": -1}, {"size": 3}]}}
-    graph.node.add(name="n0", op="Placeholder", attr={"dtype": {"type": "DT_FLOAT"}, "shape": shape})
+    dtype, shape = AttrValue(type="DT_FLOAT"), AttrValue(shape=tf.TensorShape([None, 3]).as_proto())
+    graph.node.add(name="n0", op="Placeholder", attr={"dtype": dtype, "shape": shape})
     for place in range(length):
-        graph.node.add(name=f"n{place + 1}", op="Relu", input=[f"n{place}"], attr={"T": {"type": "DT_FLOAT"}})
+        graph.node.add(name=f"n{place + 1}", op="Relu", input=[f"n{place}"], attr={"T": dtype})
     return graph
 
 
