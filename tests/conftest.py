@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-# oneDNN runs some sizes that TensorFlow's own kernels refuse. Verdicts hold for both, so the truth is the stricter.
+# oneDNN runs some sizes that TensorFlow's own kernels refuse, and verdicts follow the stricter.
 os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
