@@ -114,7 +114,7 @@ class Explainer:
 
     def _kinds(self, layer: str) -> str:
         nodes = [self.walk.graph.nodes[name] for name in self._members[layer]]
-        fed = [node for node in nodes if self.walk[node.name, 0].depends & DATA] or nodes
+        fed = [node for node in nodes if self.walk.is_fed(node.name)] or nodes
         return kind_of(fed, len(self.walk[fed[-1].name, 0].shape or ()))
 
     @cached_property
@@ -176,10 +176,10 @@ class Explainer:
         if not neighbours:
             yield "No size works." if self.accepted.region.proven_empty() else "No accepted size is near."
             return
-        yield from musts(self.accepted)
-        texts = [
-            size_text(self.declared, each, brief=len(set(given.values()) - {1}) == 1) for each in neighbours
-        ]
+        if not given.keys() <= self.declared.bound.keys():
+            yield from musts(self.accepted)
+        is_alike = len(set(given.values()) - {1}) == 1 and given.keys().isdisjoint(self.declared.bound)
+        texts = [size_text(self.declared, each, brief=is_alike) for each in neighbours]
         yield f"Nearest: {joined(list(dict.fromkeys(texts)), 'or')}."
         moved = {axis for each in neighbours for axis in given if each[axis] != given[axis]}
         if moved <= self.declared.varying.difference(self.accepted.batch):

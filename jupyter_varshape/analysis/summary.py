@@ -30,7 +30,7 @@ def summarize(accepted: Accepted, explainer: Explainer, verdict: Callable[[Sizes
     parts = [_phrase(joined(names), text, len(names)) for text, names in sets_by_axes(accepted).items()]
     if tied := ties(accepted.for_one):
         parts[-1] += f", where {tied}, such as {size_text(declared, accepted.defaults)}"
-    if unbroken(accepted.for_one):
+    if unbroken(accepted.for_one) and "exact up to" not in parts[-1]:
         parts[-1] += f" (exact up to {TRIED})"
     if not parts:
         parts = [shapes_text(declared)]

@@ -17,7 +17,7 @@ from jupyter_varshape.graph.layers import kind_of
 from jupyter_varshape.graph.nodes import Node, Ref
 from jupyter_varshape.graph.values import ITEM_BYTES
 from jupyter_varshape.rules.facts import Requirement
-from jupyter_varshape.rules.tensor import DATA, Shape
+from jupyter_varshape.rules.tensor import Shape
 from jupyter_varshape.symbolic.evaluate import Program
 from jupyter_varshape.symbolic.expr import Dim, Expr
 from jupyter_varshape.symbolic.printing import show_shape
@@ -70,10 +70,10 @@ class Table:
         self, walk: Walk, requirements: Sequence[Requirement], layers: Mapping[str, str] | None
     ) -> None:
         self.walk = walk
-        tensors, groups = walk.tensors, dict[str, list[Node]]()
+        groups: dict[str, list[Node]] = {}
         self._fed: set[str] = set()
         for name, node in walk.graph.nodes.items():
-            if (outputs := tensors.get(name)) and outputs[0].depends & DATA:
+            if walk.is_fed(name):
                 self._fed.add(name)
                 row = layers[name] if layers else name
                 groups[row] = members = groups.pop(row, [])  # a row stands where its last op does
@@ -103,7 +103,12 @@ class Table:
         for row, nodes in self.groups.items():
             for node in nodes:
                 for ref in node.inputs:
-                    if ref[0] in self._fed and (source := row_of.get(ref[0], ref[0])) != row:
+                    source = row_of.get(ref[0], ref[0])
+                    if (
+                        source != row
+                        and ref[0] in self._fed
+                        and not (row_of and row.startswith(f"{source}/"))
+                    ):
                         leaving.setdefault(source, []).append(ref)
         for ref in graph.outputs.values():
             if ref[0] in self._fed:

@@ -72,6 +72,13 @@ class Walk:
         for name, outputs in self._in_loops.items():
             self.tensors[name] = [Tensor(facts.at_any_step(each.shape), each.depends) for each in outputs]
 
+    def is_fed(self, name: str) -> bool:
+        """Whether any output of a node depends on the data. A loop's first is only its counter."""
+        outputs = self.tensors.get(name) or ()
+        return (
+            bool(outputs[0].depends & DATA) if len(outputs) == 1 else any(t.depends & DATA for t in outputs)
+        )
+
     def __getitem__(self, ref: Ref) -> Tensor:
         return _output(self.tensors, ref)
 

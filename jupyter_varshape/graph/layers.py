@@ -9,7 +9,8 @@ from jupyter_varshape.graph.nodes import Graph, Node
 _INTERNAL = re.compile(
     r"(batchnorm|moments|Repeat|resize|Gelu|Tensordot|einsum|embedding_lookup|convolution|Conv1D"
     r"|separable_conv2d|depthwise|conv1d_transpose|l2_normalize|(lstm|gru|simple_rnn)_cell|rnn|stft|frame"
-    r"|TensorArray\w*|non_max_suppression|boolean_mask|zeros|ones|Assert|assert_\w+|RaggedToTensor)(_\d+)?"
+    r"|TensorArray\w*|non_max_suppression|boolean_mask|zeros|ones|Assert|assert_\w+|RaggedToTensor|weighted_moments"
+    r"|linspace)(_\d+)?"
 )
 _CONTROL = re.compile(r"/(while|cond)(_\d+)?(/dropout)?(?=/|$)")  # it stands between a layer and its ops
 _PASSING = frozenset(["Identity", "IdentityN", "NoOp"])
@@ -17,7 +18,6 @@ _PLUMBING = _PASSING | {"Cast", "ExpandDims", "Squeeze", "Reshape", "BiasAdd"}
 
 # The first of these ops that a layer has gives it its kind. {} stands for the number of spatial axes.
 _KINDS = {
-    **dict.fromkeys(["While", "StatelessWhile"], "Loop"),
     **dict.fromkeys(["Conv2DBackpropInput", "Conv3DBackpropInputV2"], "Conv{}DTranspose"),
     **dict.fromkeys(["Conv2D", "Conv3D"], "Conv{}D"),
     "DepthwiseConv2dNative": "DepthwiseConv{}D",
@@ -35,7 +35,11 @@ _SCOPE_KINDS = {
     "Repeat": "UpSampling",
     "rescaling": "Rescaling",
     "flatten": "Flatten",
+    "p_re_lu": "PReLU",
+    "group_normalization": "GroupNormalization",
+    "normalization": "Normalization",
 }
+_CELLS = {"lstm": "LSTM", "gru": "GRU", "simple_rnn": "SimpleRNN"}
 _TELLING_SCOPE = re.compile(rf"/({'|'.join(_SCOPE_KINDS)})[_\d]*/")
 
 
@@ -53,7 +57,23 @@ def name_layers(graph: Graph) -> dict[str, str]:
                 passes = node.op in _PASSING and len(node.inputs) == 1 and node.inputs[0][0] in layers
                 layer = layers[node.inputs[0][0]] if passes else name.rpartition("/")[2]
             layers[name] = layer
-    return layers
+    return _with_true_blocks(layers, [name for name in graph.nodes if name in fed])
+
+
+def _with_true_blocks(layers: dict[str, str], fed: Sequence[str]) -> dict[str, str]:
+    """A layer's name has to stand for its result, though a layer inside it may be the last to run."""
+    last = {layers[name]: (place, name) for place, name in enumerate(fed)}
+    renamed = {}
+    for layer, (place, _) in last.items():
+        block = layer.rpartition("/")[0]
+        if f"{block}/attention_output" in last:  # the parts of Keras's attention
+            renamed[layer] = block
+            continue
+        while block:
+            if block in last and last[block][0] < place and f"{block}/attention_output" not in last:
+                renamed[block] = f"{block}/{last[block][1].rpartition('/')[2]}"
+            block = block.rpartition("/")[0]
+    return {name: renamed.get(layer, layer) for name, layer in layers.items()} if renamed else layers
 
 
 def _layer_names(scopes: Iterable[str], fed: set[str], nodes: Container[str]) -> dict[str, str]:
@@ -93,6 +113,10 @@ def _outside_internals(scope: str, root: str | None, nodes: Container[str]) -> t
 def kind_of(nodes: Sequence[Node], rank: int) -> str:
     """What a layer is, in Keras's words where it has some. `nodes` are those that its data goes through."""
     ops = [node.op for node in nodes]
+    for loop in (node for node in nodes if node.bodies and "body" in node.bodies):
+        return _kind_of_loop(loop)
+    if "Einsum" in ops and any("/attention_output" in node.name for node in nodes):
+        return "MultiHeadAttention"
     if "DepthwiseConv2dNative" in ops and "Conv2D" in ops:
         return f"SeparableConv{rank - 2}D"
     if not _KINDS.keys().isdisjoint(ops):
@@ -101,3 +125,12 @@ def kind_of(nodes: Sequence[Node], rank: int) -> str:
         return _SCOPE_KINDS[scope[1]]
     telling = [op for op in ops if op not in _PLUMBING] or [op for op in ops if op not in _PASSING] or ops
     return {"Placeholder": "Input", "AddV2": "Add"}.get(telling[-1], telling[-1])
+
+
+def _kind_of_loop(loop: Node) -> str:
+    inside = [node for body in (loop.bodies or {})["body"] for node in body.nodes.values()]
+    names = " ".join(node.name for node in inside)
+    # Keras 2 leaves no names in its own cells, but splits a product into their gates.
+    gates = [node.attr("num_split") for node in inside if node.op == "Split" and "Sigmoid" in names]
+    named = (kind for cell, kind in _CELLS.items() if f"{cell}_cell" in names)
+    return next(named, {4: "LSTM", 3: "GRU"}.get(gates[0] if gates else 0, "Loop"))

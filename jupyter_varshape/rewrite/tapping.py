@@ -26,4 +26,9 @@ def _result_of(analysis: Analysis, name: str) -> Ref:
         table = analysis.table(level)
         if isinstance(name, str) and name in table.groups:
             return table.refs[list(table.groups).index(name)]
+    table = analysis.table("layer")
+    if block := [
+        ref for row, ref in zip(table.groups, table.refs, strict=True) if row.startswith(f"{name}/")
+    ]:
+        return block[-1]
     raise InputError(not_among("layer", name, list(analysis.table("layer").groups)))

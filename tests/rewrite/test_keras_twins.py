@@ -126,6 +126,32 @@ def test_a_sequence_model_takes_other_lengths_and_batches(keras, build, batch, t
     assert_same(vs.load(path, "(N?, T?, 5)", policy="generic"), twin, [saved, (3, 10, 5), (1, 2, 5)])
 
 
+def two_norms(layers, x):
+    return layers.LayerNormalization()(layers.GroupNormalization(2)(x))
+
+
+def test_freeing_the_batch_mixes_no_samples(keras, tmp_path):
+    path, twin = keras_twins(keras, two_norms, (1, 6, 8), (None, 6, 8), tmp_path / "model")
+    assert_same(vs.load(path, "(N?, 6, 8)"), twin, [(3, 6, 8)])
+
+
+def test_a_convolutional_lstm(keras, tmp_path):
+    def build(layers, x):
+        return layers.ConvLSTM2D(4, 3, return_sequences=True)(x)
+
+    path, twin = keras_twins(keras, build, (1, 4, 8, 8, 2), (None, None, 9, 12, 2), tmp_path / "model")
+    assert_same(vs.load(path, "(N?, T?, H?, W?, 2)"), twin, [(2, 3, 9, 12, 2)])
+
+
+def test_a_centre_crop_stays_in_the_centre():
+    module = importlib.import_module("keras")
+    model = vs.load(
+        module.Sequential([module.Input((16, 16, 3)), module.layers.CenterCrop(8, 6)]), "(N, H?, W?, 3)"
+    )
+    assert_same(model, module.layers.CenterCrop(8, 6), [(2, 16, 16, 3), (1, 25, 32, 3)])
+    assert not model.accepts(H=7, W=16)
+
+
 def test_a_streaming_model_saved_at_one_step(keras, tmp_path):
     def build(layers, x):
         return layers.LSTM(4)(layers.GRU(4, return_sequences=True)(x))

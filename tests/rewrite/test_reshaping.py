@@ -170,6 +170,11 @@ def test_a_letterbox_that_was_worked_out_for_one_size_pins_it():
     assert list(model.sizes("W")) == [32] and model.accepts(N=2)
 
 
+def test_a_computed_ramp_is_not_cut_short():
+    model = freed(lambda x: x + tf.linspace(-1.0, 1.0, x.shape[1])[None, :, None, None], SQUARE)
+    assert list(model.sizes("H")) == [32]
+
+
 def test_a_batch_of_one_that_is_indexed_stays_one():
     assert list(freed(lambda x: tf.tanh(x[0]), SQUARE).sizes("N")) == [1]
 

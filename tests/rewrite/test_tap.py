@@ -3,6 +3,7 @@ import pickle
 import keras
 import pytest
 import tensorflow as tf
+import tf_keras
 from rewrite.twins import assert_close, export, noise
 
 import jupyter_varshape as vs
@@ -43,3 +44,25 @@ def test_a_tap_can_be_tapped_and_pickled(saved):
 def test_an_unknown_layer_lists_the_others(saved):
     with pytest.raises(vs.InputError, match=r"no layer 'hihg'.*high"):
         vs.load(saved[1]).tap("hihg")
+
+
+@pytest.mark.parametrize("keras", [keras, tf_keras], ids=["keras", "tf_keras"])
+def test_a_layer_with_layers_inside_gives_its_own_result(keras):
+    class Block(keras.layers.Layer):
+        def __init__(self):
+            super().__init__(name="block")
+            self.inner = keras.layers.Dense(3, name="inner")
+
+        def call(self, x):
+            return self.inner(tf.reduce_sum(x[..., None] * x[:, :, None], 3))
+
+    layers, x = keras.layers, keras.Input((5, 6))
+    made = {"att": layers.MultiHeadAttention(2, 2, name="att")(x, x)}
+    made["memory"] = layers.LSTM(4, return_sequences=True, name="memory")(made["att"])
+    made["block"] = Block()(made["memory"])
+    made["nested"] = keras.Sequential([layers.Dense(7), layers.Dense(2)], name="nested")(made["block"])
+    model, data = vs.load(keras.Model(x, layers.Dense(1)(made["nested"]))), noise((2, 5, 6))
+    for name, tensor in made.items():
+        assert_close(model.tap(name)(data)[name], keras.Model(x, tensor)(data))
+    kinds = model.table().set_index("name")["kind"]
+    assert (kinds["att"], kinds["memory"]) == ("MultiHeadAttention", "LSTM")

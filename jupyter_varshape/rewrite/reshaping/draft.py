@@ -11,10 +11,10 @@ from jupyter_varshape.rewrite.reshaping.applying import Edit
 from jupyter_varshape.rewrite.reshaping.building import AtHand, Builder, can_compute, with_input
 from jupyter_varshape.rewrite.reshaping.holes import Hole, Holes
 from jupyter_varshape.rewrite.reshaping.notes import Notes
-from jupyter_varshape.rewrite.reshaping.subject import Subject
+from jupyter_varshape.rewrite.reshaping.subject import STORED_FILL, Subject
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result
-from jupyter_varshape.rules.tensor import SIZES, Shape, Tensor, objects
+from jupyter_varshape.rules.tensor import DATA, SIZES, WEIGHTS, Shape, Tensor, objects
 from jupyter_varshape.symbolic.evaluate import substitute
 from jupyter_varshape.symbolic.expr import Dim, Expr
 from jupyter_varshape.symbolic.printing import show, show_shape
@@ -53,7 +53,7 @@ class Draft:
         self.edits: dict[tuple[Node, Hashable], Edit] = {}
         self.questions: dict[str, Question] = {}
         self.adapted: set[str] = set()  # the `adapt` lines that had an effect
-        self.shapes: dict[Shape, bool] = {}  # those seen so far, the latest last
+        self.shapes: dict[Shape, bool] = {}  # of the data and the weights so far, the latest last
         self._holders: dict[Dim, tuple[Ref, int]] = {}  # for a size, the first tensor's axis to have it
         self.notes = Notes()
 
@@ -66,8 +66,11 @@ class Draft:
     def note(self, op: Op, result: Result) -> None:
         results: Any = [result] if type(result) in (tuple, Tensor) else result
         for index, each in enumerate(results):
-            shape = each.shape if isinstance(each, Tensor) else tuple(each)
-            if shape and len(shape) > (op.node.op == "Const"):
+            shape, depends = (
+                (each.shape, each.depends) if isinstance(each, Tensor) else (tuple(each), op.depends)
+            )
+            is_table = op.node.op == "Const" and len(shape or ()) > 1 and not STORED_FILL.search(op.node.name)
+            if shape and (depends & (DATA | WEIGHTS) or is_table):
                 if not self.shapes.pop(shape, False) and op.facts.guard is True and not op.outer:
                     for axis, size in enumerate(shape):
                         self._holders.setdefault(size, ((op.node.name, index), axis))

@@ -8,14 +8,17 @@ import numpy as np
 
 from jupyter_varshape.rewrite.reshaping.building import in_place_of
 from jupyter_varshape.rewrite.reshaping.draft import Draft, proposer, values_of
+from jupyter_varshape.rewrite.reshaping.recorded import shape_saved_as
+from jupyter_varshape.rewrite.reshaping.subject import STORED_FILL
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import RULES, Result
 from jupyter_varshape.rules.sources import const
-from jupyter_varshape.rules.tensor import SIZES, Tensor
+from jupyter_varshape.rules.tensor import SIZES, Shape, Tensor
 from jupyter_varshape.symbolic.expr import Dim
 
 NEEDED = "a later layer needs this size"
-_SMALL_FILL = re.compile(r"(^|/)(zeros|ones)(_like)?[_\d]*$")  # TensorFlow stores these whole
+_MADE_LIKE = "it was made like another tensor"
+_LIKE = re.compile(r"(zeros|ones)_like[_\d]*$")
 _RANDOM = [op for op, rule in RULES.items() if rule is RULES["RandomUniform"]]
 
 
@@ -38,8 +41,17 @@ def needed_sizes(
     return found
 
 
+def _model_of(draft: Draft, op: Op, saved: Shape) -> Shape | None:
+    """The tensor that zeros_like was given may have been pruned, and a short shape fits others by chance."""
+    return shape_saved_as(draft, saved) if len(saved) > 2 and _LIKE.search(op.node.name) else None
+
+
 def _free(draft: Draft, op: Op, index: int, **options: bool) -> None:
-    if sizes := values_of(op, index):
+    if not (sizes := values_of(op, index)):
+        return
+    if like := _model_of(draft, op, tuple(sizes)):
+        draft.set_input(index, like, _MADE_LIKE)
+    else:
         draft.set_input(index, needed_sizes(draft, sizes, **options), NEEDED)
 
 
@@ -87,18 +99,19 @@ def broadcast_to(draft: Draft, op: Op) -> None:
 
 @proposer("Const")
 def stored_fill(draft: Draft, op: Op) -> Result | None:
-    if not _SMALL_FILL.search(op.node.name):
+    if not STORED_FILL.search(op.node.name):
         return None
     tensor, dtype = const(op), op.attr("dtype")
     if not tensor.shape or (array := tensor.constant()) is None or len(np.unique(array)) != 1:
         return None
-    if dtype == "string" or (sizes := tuple(needed_sizes(draft, list(tensor.shape)))) == tensor.shape:
+    like = _model_of(draft, op, tensor.shape)
+    if dtype == "string" or (sizes := like or tuple(needed_sizes(draft, list(tensor.shape)))) == tensor.shape:
         return None
     draft.edit(
         "value",
         tensor.shape,
         sizes,
-        NEEDED,
+        _MADE_LIKE if like else NEEDED,
         lambda builder, node: in_place_of(
             node,
             "Fill",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.rules.facts import Requirement
 from jupyter_varshape.symbolic.conditions import Condition
-from jupyter_varshape.symbolic.evaluate import substitute
+from jupyter_varshape.symbolic.evaluate import substitute, substitute_all
 from jupyter_varshape.symbolic.expr import Dim, Expr, linear, symbol
 from jupyter_varshape.symbolic.terms import symbols_of
 
@@ -97,7 +97,11 @@ class Holes:
         doubtful = {s for s, hole in self.open.items() if hole.value > 1 and (hole.doubtful or s in returned)}
         solvable = {stand_in for each in telling for stand_in, _ in self._solutions(each)}
         plain = self.open.keys() - doubtful
-        staying = {stand_in: self.open[stand_in].value for stand_in in plain - solvable or plain}
+        sizes = {size for each in walk.tensors.values() for tensor in each for size in tensor.shape or ()}
+        freed = (size for size in sizes if isinstance(size, Expr) and size.symbols <= self._freed.keys())
+        numbers = set(substitute_all(freed, self._freed))
+        unlike = {stand_in for stand_in in plain if self.open[stand_in].value not in numbers}
+        staying = {stand_in: self.open[stand_in].value for stand_in in unlike or plain - solvable or plain}
         return {**staying} or dict.fromkeys(doubtful)
 
 

@@ -20,6 +20,16 @@ RECORDS = "it only records the saved size"
 _RECORDED_SHAPE = re.compile(r"(^|/)(Shape|Size)(_\d+)?(__\d+)?$")
 
 
+def shape_saved_as(draft: Draft, saved: Shape, as_count: bool = False) -> Shape | None:
+    """The file does not say which tensor's shape it was. If those that fit disagree, each use has to tell."""
+    shapes: list[Shape] = [*filter(None, draft.subject.declared.model_shapes().values()), *draft.shapes]
+    if as_count:
+        shapes = [(product(shape),) for shape in shapes]
+    alike = [each for each in shapes if len(each) == len(saved) and tuple(map(draft.at_saved, each)) == saved]
+    agree = len({tuple(map(symbols_of, shape)) for shape in alike}) == 1
+    return alike[-1] if agree and draft.varies(*alike[-1]) and draft.can_compute(alike[-1]) else None
+
+
 @proposer("Const")
 def result_of_shape(draft: Draft, op: Op) -> Result | None:
     if not (named := _RECORDED_SHAPE.search(op.node.name)):
@@ -28,23 +38,13 @@ def result_of_shape(draft: Draft, op: Op) -> Result | None:
     if tensor.value is None or "int" not in dtype:
         return None
     saved = tuple(tensor.value.ravel().tolist())
-    inputs = filter(None, draft.subject.declared.model_shapes().values())
-    shapes: list[Shape] = [*inputs, *draft.shapes]
-    if named[2] == "Size":
-        shapes = [(product(shape),) for shape in shapes]
-    alike = [
-        shape for shape in shapes if len(shape) == len(saved) and tuple(map(draft.at_saved, shape)) == saved
-    ]
-    # The file does not say which tensor it was. If those that fit disagree, each use of it has to tell.
-    if len({tuple(map(symbols_of, shape)) for shape in alike}) != 1 or not draft.varies(*alike[-1]):
+    if not (shape := shape_saved_as(draft, saved, as_count=named[2] == "Size")):
         return None
-    if not draft.can_compute(alike[-1]):
-        return None
-    sizes = objects(list(alike[-1])).reshape(tensor.value.shape)
+    sizes = objects(list(shape)).reshape(tensor.value.shape)
     draft.edit(
         "value",
         saved,
-        alike[-1],
+        shape,
         "it is what tf.shape gave at the saved size",
         lambda builder, node: in_place_of(
             node, "Identity", builder.cast(builder.sizes(sizes), dtype), T=dtype

@@ -37,7 +37,7 @@ def reshape_target(draft: Draft, op: Op) -> Result | None:
         after[target.index(-1)] = prod(before) // rest
     if prod(before) != prod(after) or min(before + after) < 1:
         return None
-    line = _Line(draft, atoms, before, target, after)
+    line = _Line(draft, atoms, before, target, after, _is_for_layer_norm(draft, op.node))
     sizes = line.sizes()
     for size, parts in zip(sizes, line.merged(), strict=True):
         if len(parts) > 1 and product(parts) == size:
@@ -45,6 +45,13 @@ def reshape_target(draft: Draft, op: Op) -> Result | None:
     written = [new if type(old) is int and old > 0 else old for old, new in zip(target, sizes, strict=True)]
     draft.set_input(1, written, "it follows the axes of its input")
     return None if draft.is_settled(*sizes) else op.result(tuple(sizes))
+
+
+def _is_for_layer_norm(draft: Draft, node: Node) -> bool:
+    """Keras 2 gives a batch norm the shape (1, rows, features, 1), whose first 1 is no batch."""
+    readers = draft.subject.readers[node.name]
+    norms = (reader for reader in readers if reader.op.startswith("FusedBatchNorm"))
+    return any(norm.attr("is_training") and norm.attr("data_format") == "NCHW" for norm in norms)
 
 
 def parts_of(draft: Draft, node: Node, size: Dim) -> Shape:
@@ -71,8 +78,15 @@ def parts_of(draft: Draft, node: Node, size: Dim) -> Shape:
 
 class _Line:
     def __init__(
-        self, draft: Draft, atoms: list[Dim], before: list[int], target: list[Dim], after: list[int]
+        self,
+        draft: Draft,
+        atoms: list[Dim],
+        before: list[int],
+        target: list[Dim],
+        after: list[int],
+        in_rows: bool,
     ) -> None:
+        self.in_rows = in_rows
         self.draft, self.atoms, self.before, self.target, self.after = draft, atoms, before, target, after
         self.atom_spans, self.spans = _spans(before), _spans(after)
         self.carried: list[list[int]] = [[] for _ in target]
@@ -123,6 +137,8 @@ class _Line:
     def _beside(self, atom: int) -> list[int]:
         """Where an axis that was saved as 1 may go: to a 1 in the same place, or else into a neighbour."""
         place = self.atom_spans[atom][0]
+        if self.in_rows and place <= self.spans[1][1] and self.after[0] == self.after[-1] == 1:
+            return [1]
         ones = [axis for axis, span in enumerate(self.spans) if span == (place, place)]
         peers = [each for each, span in enumerate(self.atom_spans) if span == (place, place)]
         if len(peers) != len(ones):

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from jupyter_varshape.graph.nodes import Node
+from jupyter_varshape.rewrite.reshaping.building import Builder, in_place_of
 from jupyter_varshape.rewrite.reshaping.draft import Draft, proposer, values_of
 from jupyter_varshape.rewrite.reshaping.filling import NEEDED
 from jupyter_varshape.rewrite.reshaping.unrolled import IN_TURN
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result
 from jupyter_varshape.rules.slicing import slice_items, strided_slice
-from jupyter_varshape.rules.tensor import DATA
-from jupyter_varshape.symbolic.expr import Dim
+from jupyter_varshape.rules.tensor import DATA, WEIGHTS
+from jupyter_varshape.symbolic.expr import Dim, Expr
 
 _SHORTEST_AXIS = 3  # on a shorter one, every index is near both ends
 
@@ -20,11 +22,19 @@ def _is_of_sizes(draft: Draft, op: Op) -> bool:
     return not draft.subject.declared.freed or tensor.shape is None or (is_shape and tensor.value is not None)
 
 
+def _is_stored(draft: Draft, op: Op) -> bool:
+    """What was computed, such as a ramp from -1 to 1, is not made shorter by taking its start."""
+    source = draft.subject.source(op.node, 0)
+    while source.op in ("Identity", "Cast", "ExpandDims", "Reshape"):
+        source = draft.subject.source(source, 0)
+    return source.op == "Const" or op.tensors[0].depends == WEIGHTS
+
+
 def _length(draft: Draft, op: Op, place: int, size: Dim, begin: Dim, length: Dim) -> Dim:
     if not isinstance(begin, int) or not isinstance(length, int) or begin < 0 or length < 1:
         return length
     if (saved := draft.saved_number(size)) is None:
-        is_table = not op.tensors[0].depends & DATA and isinstance(size, int) and 1 < length <= size - begin
+        is_table = _is_stored(draft, op) and isinstance(size, int) and 1 < length <= size - begin
         return (draft.need(place, length, one_axis=True) or length) if is_table else length
     if begin + length > saved:
         return length
@@ -55,6 +65,37 @@ def _means_the_last(draft: Draft, op: Op, axis: int, index: int) -> bool:
     draft.pin(0, [axis], IN_TURN)
     op.require_equal(size, saved)
     return False
+
+
+@proposer("Slice StridedSlice", first=True)
+def centre_crop(draft: Draft, op: Op) -> Result | None:
+    """Only its name tells a crop that keeps its size from one that keeps its margins."""
+    shape = op.tensors[0].shape or ()
+    if "center_crop" not in op.node.name or not op.tensors[0].depends & DATA or not draft.varies(*shape):
+        return None
+    saved = tuple(map(draft.at_saved, shape))
+    if op.node.op == "Slice":
+        pairs = zip(values_of(op, 1), values_of(op, 2), strict=False)
+        items = [slice(begin, None if length == -1 else begin + length, 1) for begin, length in pairs]
+    else:
+        items = slice_items(op, len(shape))
+    if len(items) != len(shape) or not all(isinstance(item, slice) and item.step == 1 for item in items):
+        return None
+    begins, lengths = list[Dim](), list[Dim]()
+    for item, size, was in zip(items, shape, saved, strict=True):
+        begin = item.start or 0
+        length = (was if item.stop is None else item.stop) - begin
+        if isinstance(begin, Expr) or begin != (was - length) // 2:
+            return None
+        lengths.append(size if item.stop is None or size in draft.subject.declared.batch else length)
+        begins.append((size - lengths[-1]) // 2)
+
+    def build(builder: Builder, node: Node) -> Node:
+        bounds = map(builder.sizes, (begins, lengths))
+        return in_place_of(node, "Slice", node.inputs[0], *bounds, T=node.attr("T"), Index="int32")
+
+    draft.edit("centre", tuple(map(draft.at_saved, begins)), tuple(begins), "it crops the centre", build)
+    return tuple(lengths)
 
 
 @proposer("Slice")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from jupyter_varshape.graph.nodes import Graph, Node
 from jupyter_varshape.graph.source import not_among
 from jupyter_varshape.spec.declarations import Place
 
+STORED_FILL = re.compile(r"(^|/)(zeros|ones)(_like)?[_\d]*$")  # TensorFlow stores small ones whole
 _LEARNED = ("Conv", "Depthwise", "MatMul", "BatchMatMul", "Einsum")
 
 
