@@ -37,7 +37,12 @@ class Node:
         elif name in definition.defaults:
             found = definition.defaults[name]
             return default if found is None else found
-        raise ModelError(f"The graph is damaged: {self.name} has no valid {name!r}. Save it again.")
+        raise self._damaged(name)
+
+    def _damaged(self, attr: str) -> ModelError:
+        return ModelError(
+            f"The graph is damaged: the attribute {attr!r} of {self.name} is not valid. Save it again."
+        )
 
     def outputs(self) -> list[tuple[str, int, str]]:
         """For each output: the argument that it belongs to, its place there, and its dtype."""
@@ -62,6 +67,8 @@ class Node:
             assert self.definition
             proto = NodeDef(attr=self.proto.attr)
             for name, value in attrs.items():
+                if name not in self.definition.kinds:
+                    raise self._damaged(name)
                 proto.attr[name].CopyFrom(write_attr(self.definition.kinds[name], value))
         return replace(self, inputs=self.inputs if inputs is None else inputs, proto=proto)
 
