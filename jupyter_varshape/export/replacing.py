@@ -17,6 +17,8 @@ def replacing(path: Path, overwrite: bool, source: Path | None) -> Iterator[Path
         raise ModelError(f"Exporting to {path} would change the source model, {source}. Choose another path.")
     if Path.cwd().is_relative_to(path):
         raise ModelError(f"Exporting to {path} would replace the working directory. Name a folder in it.")
+    if not (holder := next(each for each in path.parents if each.exists())).is_dir():
+        raise ModelError(f"Cannot export to {path}: {holder} is a file, not a folder. Choose another path.")
     _require_free(path, overwrite)
     path.parent.mkdir(parents=True, exist_ok=True)
     # Beside the target, so that moving is one rename; and not a number, which TensorFlow Serving would load.

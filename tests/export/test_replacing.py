@@ -47,7 +47,7 @@ def test_the_working_folder_and_an_impossible_place_are_refused(zoo, tmp_path, m
     (tmp_path / "thesis.tex").write_text("years of work")
     with pytest.raises(vs.ModelError, match="working directory"):
         zoo.load("unet").export(".", overwrite=True)
-    with pytest.raises(vs.ModelError, match="failed"):
+    with pytest.raises(vs.ModelError, match=r"thesis\.tex is a file, not a folder"):
         zoo.load("unet").export(tmp_path / "thesis.tex/1")
     assert contents(tmp_path) == {tmp_path / "thesis.tex": b"years of work"}
 
