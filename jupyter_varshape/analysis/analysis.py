@@ -16,6 +16,7 @@ from jupyter_varshape.analysis.cases import walk_cases
 from jupyter_varshape.analysis.declaration import Declaration, match_lines
 from jupyter_varshape.analysis.explanation import Explainer, Verdict
 from jupyter_varshape.analysis.judge import Judge
+from jupyter_varshape.analysis.padding import Padding
 from jupyter_varshape.analysis.ports import Port, output_port
 from jupyter_varshape.analysis.promises import promises
 from jupyter_varshape.analysis.summary import doubt_text, summarize
@@ -94,7 +95,8 @@ class Analysis:
         self.region = _region(self.requirements)
         self.accepted = Accepted(declared, self.requirements, self.region)
         self.judge = Judge(walk, declared, self.requirements, self.outputs)
-        self.explainer = Explainer(walk, self.accepted, self.layers, advise)
+        self.padding = Padding(walk, self.layers, self.requirements)
+        self.explainer = Explainer(walk, self.accepted, self.layers, self.padding, advise)
         self._tables: dict[str, Table] = {}
 
     def layer_of(self, node: str) -> str:

@@ -9,6 +9,7 @@ from jupyter_varshape.analysis.accepted import Accepted, Sizes
 from jupyter_varshape.analysis.binding import at
 from jupyter_varshape.analysis.judge import Finding, Status
 from jupyter_varshape.analysis.lineage import lineage, parting
+from jupyter_varshape.analysis.padding import Padding
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.analysis.wording import joined, musts, size_text
 from jupyter_varshape.graph.layers import kind_of
@@ -66,10 +67,15 @@ class Verdict:
 
 class Explainer:
     def __init__(
-        self, walk: Walk, accepted: Accepted, layers: Mapping[str, str], advise: Callable[[Sizes], str | None]
+        self,
+        walk: Walk,
+        accepted: Accepted,
+        layers: Mapping[str, str],
+        padding: Padding,
+        advise: Callable[[Sizes], str | None],
     ) -> None:
         self.walk, self.accepted, self.layers, self.advise = walk, accepted, layers, advise
-        self.declared = accepted.declared
+        self.declared, self.padding = accepted.declared, padding
 
     def neighbours(self, given: Sizes) -> list[Sizes]:
         """A batch that was given stays, if some size works with it."""
@@ -183,7 +189,11 @@ class Explainer:
         yield f"Nearest: {joined(list(dict.fromkeys(texts)), 'or')}."
         moved = {axis for each in neighbours for axis in given if each[axis] != given[axis]}
         if moved <= self.declared.varying.difference(self.accepted.batch):
-            if all(neighbours[-1][axis] >= size for axis, size in given.items()):
+            can_pad = all(neighbours[-1][axis] >= size for axis, size in given.items())
+            harm = self.padding.distortion(moved) if can_pad else None
+            if can_pad and not harm:
                 yield f'on_mismatch="pad" runs it at {texts[-1]} and crops the result.'
             elif {"H", "W"} <= set(self.declared.roles.values()):
                 yield 'on_mismatch="resize" scales it to an accepted size.'
+            if harm:
+                yield f'on_mismatch="pad" would distort the result: {harm}.'

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from typing import Any
 
 from jupyter_varshape.analysis.frames import with_loops_folded
@@ -81,6 +82,13 @@ class Walk:
 
     def __getitem__(self, ref: Ref) -> Tensor:
         return _output(self.tensors, ref)
+
+    def inside(self, body: Graph, arguments: Sequence[Tensor]) -> Walk:
+        """A walk of one branch, which leaves this one as it is."""
+        inner = copy(self)
+        inner.graph, inner.facts, inner._filled, inner._in_loops = body, Facts(), {None}, {}
+        inner.tensors = inner._run(body, arguments, None)
+        return inner
 
     def _body(self, op: Op, body: Graph, arguments: Sequence[Tensor]) -> list[Tensor]:
         self._steps += len(body.nodes)

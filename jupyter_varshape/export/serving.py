@@ -6,12 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from jupyter_varshape.feed.axis_ops import shape_of
 from jupyter_varshape.feed.contract import Port
 from jupyter_varshape.feed.feeder import Feeder, Network
 from jupyter_varshape.feed.graph_call import call_in_graph
 from jupyter_varshape.feed.handling import Handling
-from jupyter_varshape.feed.restoring import restore_size
 from jupyter_varshape.spec.steps import Step
 
 
@@ -24,13 +22,7 @@ class Serving:
     def __call__(
         self, inputs: Mapping[str, Any], steps: Sequence[Step] = (), raw_size: Sequence[Any] = ()
     ) -> dict[str, tf.Tensor]:
-        """If the image has been through `steps`, `raw_size` is its height and width before them."""
-        outputs = call_in_graph(self.feeder, self.network, inputs, self.handling)
-        if not self.handling.restore:
-            return outputs
-        name, port = self.feeder.contract.require_image("restore=True")
-        size = raw_size or port.image_size(shape_of(inputs[name]))
-        return restore_size(self.feeder.contract, outputs, steps, size)
+        return call_in_graph(self.feeder, self.network, inputs, self.handling, steps, raw_size)
 
 
 def spec_of(port: Port, open_batch: bool = False) -> tf.TensorSpec:

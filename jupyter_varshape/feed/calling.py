@@ -1,7 +1,7 @@
 """`model(x)`: one batch, or one sample, from the user's hands to the network and back."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,17 @@ from PIL import Image
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.feed.axis_ops import shape_of
 from jupyter_varshape.feed.dtypes import cast, cast_tensor
-from jupyter_varshape.feed.feeder import Feeder
+from jupyter_varshape.feed.feeder import Feeder, Plan
 from jupyter_varshape.feed.graph_call import call_in_graph
 from jupyter_varshape.feed.graph_decode import decode_in_graph
 from jupyter_varshape.feed.handling import Handling
 from jupyter_varshape.feed.item import image_pixels
 from jupyter_varshape.feed.layout import ArrayLayout
 from jupyter_varshape.feed.preprocess import from_layout, preprocess
-from jupyter_varshape.feed.restoring import restore_size
 from jupyter_varshape.feed.sources import images_given
-from jupyter_varshape.spec.steps import size_after
+from jupyter_varshape.spec.steps import Step, size_after
+
+_AS_IT_IS = Plan({})
 
 
 class Caller:
@@ -37,9 +38,6 @@ class Caller:
 
         inputs, is_single = self._batched(named)
         outputs = self._run(inputs, handling)
-        if handling.restore:
-            name, port = contract.require_image("restore=True")
-            outputs = restore_size(contract, outputs, (), port.image_size(shape_of(inputs[name])))
         return self._unbatched(outputs) if is_single else outputs
 
     def _named(self, given: Any) -> Mapping[str, Any]:
@@ -77,16 +75,24 @@ class Caller:
             inputs[name] = value
         return inputs, is_single and not is_batch
 
-    def _run(self, inputs: dict[str, Any], handling: Handling) -> dict[str, Any]:
-        feeder = self._feeder
+    def _run(
+        self,
+        inputs: dict[str, Any],
+        handling: Handling,
+        steps: Sequence[Step] = (),
+        raw_size: Sequence[Any] = (),
+    ) -> dict[str, Any]:
+        feeder, plan = self._feeder, _AS_IT_IS
         if handling.check or handling.on_mismatch != "error":
             shapes = tuple([tuple(value.shape) for value in inputs.values()])
             if not tf.executing_eagerly() and any(None in shape for shape in shapes):
-                return call_in_graph(feeder, feeder.resolver, inputs, handling)
+                return call_in_graph(feeder, feeder.resolver, inputs, handling, steps, raw_size)
             plan = feeder.plan(shapes, handling.on_mismatch)
-            if handling.check or not plan.refusal:
-                return feeder.execute(feeder.fit(inputs, plan, handling), plan)
-        return feeder.resolver(inputs)
+            plan = plan if handling.check or not plan.refusal else _AS_IT_IS
+        outputs = feeder.execute(feeder.fit(inputs, plan, handling), plan)
+        if not handling.restore:
+            return outputs
+        return feeder.restore(outputs, steps, raw_size or feeder.restore.size_in(inputs), plan.resized)
 
     def _on_images(self, named: Mapping[str, Any], handling: Handling) -> dict[str, tf.Tensor]:
         contract, restore = self._contract, handling.restore
@@ -109,8 +115,7 @@ class Caller:
             [images] if share_a_batch and port.batch_axis is not None else [[each] for each in images]
         ):
             inputs, _ = self._batched({**named, name: self._feeder.image_batch(group, steps)})
-            outputs = self._run(inputs, handling)
-            results.append(restore_size(contract, outputs, steps, group[0].shape[:2]) if restore else outputs)
+            results.append(self._run(inputs, handling, steps, group[0].shape[:2]))
         if len(results) > 1:
             return self._joined(results)
         return results[0] if is_batch else self._unbatched(results[0])
@@ -130,9 +135,7 @@ class Caller:
             raise InputError("Inside a tf.function, give one encoded image at a time, as a scalar string.")
         batch = from_layout(image, order)
         inputs, _ = self._batched({**named, name: preprocess(batch, steps, str(port.layout), port.dtype)})
-        outputs = self._run(inputs, handling)
-        if handling.restore:
-            outputs = restore_size(contract, outputs, steps, shape_of(batch)[1:3])
+        outputs = self._run(inputs, handling, steps, shape_of(batch)[1:3])
         return outputs if "N" in order else self._unbatched(outputs)
 
     def _joined(self, results: list[dict[str, tf.Tensor]]) -> dict[str, tf.Tensor]:

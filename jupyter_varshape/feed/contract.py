@@ -68,6 +68,7 @@ class Contract:
         )
         self.varying, self.steps = analysis.varying, analysis.steps
         self.region, self.refusal = analysis.region, analysis.refusal
+        self.padding = analysis.padding
 
     @cached_property
     def places(self) -> dict[Expr, list[Place]]:

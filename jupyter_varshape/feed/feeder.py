@@ -16,10 +16,11 @@ from jupyter_varshape.bridge.interrupts import uninterrupted
 from jupyter_varshape.errors import ShapeError
 from jupyter_varshape.feed.contract import Contract, Shapes
 from jupyter_varshape.feed.dtypes import cast
-from jupyter_varshape.feed.fitting import Fitter, crop_back
+from jupyter_varshape.feed.fitting import Fitter, Kept, crop_back
 from jupyter_varshape.feed.habits import Habits
 from jupyter_varshape.feed.handling import Handling, handling_from
 from jupyter_varshape.feed.preprocess import preprocess
+from jupyter_varshape.feed.restoring import Restorer
 from jupyter_varshape.runtime.resolver import Resolver
 from jupyter_varshape.spec.steps import Step
 
@@ -36,7 +37,11 @@ class Plan:
     fed: Shapes
     refusal: str | None = None
     fitter: Fitter | None = None
-    kept: Sequence[tuple[str, int, int]] = ()
+    kept: Sequence[Kept] = ()
+
+    @property
+    def resized(self) -> Shapes | None:
+        return self.fed if self.fitter and not self.fitter.pads else None
 
 
 class Feeder:
@@ -48,6 +53,10 @@ class Feeder:
         self.fitter = lru_cache(self._fitter)
         self._chooser = lru_cache(self._trace_chooser)
         self._said: set[str] = set()
+
+    @cached_property
+    def restore(self) -> Restorer:
+        return Restorer(self.contract)
 
     def handling(self, options: Mapping[str, Any]) -> Handling:
         handling = handling_from(options, self.contract)
@@ -83,13 +92,13 @@ class Feeder:
 
     def warn_of_padding(self) -> None:
         fitter = self.fitter("pad")
-        if layer := self.habits.averaging_layer(set(fitter.axes) - self.contract.symbols_on("N")):
+        if harm := self.contract.padding.distortion(set(fitter.axes) - self.contract.symbols_on("N")):
             mend = 'Prefer on_mismatch="resize".' if self.contract.image else "Prefer an accepted size."
-            self._say_once(f"{layer} averages over an axis that is padded, which distorts the result. {mend}")
+            self._say_once(f"{harm}, which distorts the result. {mend}")
         if fitter.uncroppable:
             self._say_once(
-                f"The padding cannot be cropped from {', '.join(fitter.uncroppable)}, where several axes are "
-                "merged into one, so it stays in the result."
+                f"The padding cannot be cropped from {', '.join(fitter.uncroppable)}, where it is "
+                "mixed in with the rest, so it stays in the result."
             )
 
     def _say_once(self, message: str) -> None:

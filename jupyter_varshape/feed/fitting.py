@@ -2,21 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
+from jupyter_varshape.analysis.padding import AS_FED, Blocks
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.feed import axis_ops
 from jupyter_varshape.feed.contract import Contract, Shapes
-from jupyter_varshape.feed.cropping import input_part
+from jupyter_varshape.feed.cropping import UNPADDED, InputParts
 from jupyter_varshape.feed.graph_formulas import evaluate
 from jupyter_varshape.feed.handling import Handling
 from jupyter_varshape.feed.size_choice import choose_size
-from jupyter_varshape.symbolic.expr import Dim, Expr, symbol
+from jupyter_varshape.symbolic.expr import Dim, Expr
 from jupyter_varshape.symbolic.terms import symbols_of
 
-_UNPADDED = symbol("unpadded length")
+Kept: TypeAlias = tuple[str, int, Any, Blocks]  # an output, its axis, and the length to keep in those blocks
 
 
 class Fitter:
@@ -67,12 +68,12 @@ class Fitter:
                 fitted[name] = axis_ops.resize(fitted[name], at, fed[name][at], has_labels)
         return fitted
 
-    def kept(self, shapes: Shapes, fed: Shapes) -> list[tuple[str, int, Any]]:
+    def kept(self, shapes: Shapes, fed: Shapes) -> list[Kept]:
         """The length to crop each axis of each output to, where padding has made it longer."""
         values = self.contract.values(fed)
         return [
-            (output, axis, evaluate([part], values | {_UNPADDED: shapes[name][at]})[0])
-            for output, axis, name, at, part in self._crops
+            (output, axis, evaluate([part], values | {UNPADDED: shapes[name][at]})[0], blocks)
+            for output, axis, name, at, part, blocks in self._crops
         ]
 
     @cached_property
@@ -98,20 +99,29 @@ class Fitter:
         ]
 
     @cached_property
-    def _crops(self) -> list[tuple[str, int, str, int, Dim]]:
-        found = []
-        for output, port in self.contract.outputs.items() if self.pads else ():
+    def _crops(self) -> list[tuple[str, int, str, int, Dim, Blocks]]:
+        if not self.pads:
+            return []
+        found, parts = [], InputParts(self.contract.analysis, self.axes)
+        for output, port in self.contract.outputs.items():
             for axis, (name, at) in self.contract.origins(port).items():
                 length = (port.shape or ())[axis]
                 assert isinstance(length, Expr)
-                if (moved := next(iter(length.symbols))) in self.axes:
-                    found.append((output, axis, name, at, input_part(length, moved, _UNPADDED)))
+                (moved,) = length.symbols
+                if moved in self.axes and (blocks := self.contract.padding.blocks(output, moved)):
+                    found.append((output, axis, name, at, parts.of(output, axis, length), blocks))
         return found
 
 
-def crop_back(outputs: Mapping[str, tf.Tensor], kept: Sequence[tuple[str, int, Any]]) -> dict[str, tf.Tensor]:
+def crop_back(outputs: Mapping[str, tf.Tensor], kept: Sequence[Kept]) -> dict[str, tf.Tensor]:
     cropped = dict(outputs)
-    for name, axis, length in kept:
+    for name, axis, length, blocks in kept:
         length = max(length, 0) if isinstance(length, int) else tf.maximum(length, 0)
-        cropped[name] = axis_ops.crop(cropped[name], axis, length)
+        tensor = cropped[name]
+        if blocks == AS_FED:
+            cropped[name] = axis_ops.crop(tensor, axis, length)
+            continue
+        whole, part = axis_ops.shape_of(tensor)[axis] // len(blocks), length // len(blocks)
+        starts = [at * whole + (whole - part if is_reversed else 0) for at, is_reversed in enumerate(blocks)]
+        cropped[name] = tf.concat([axis_ops.crop(tensor, axis, part, start) for start in starts], axis)
     return cropped

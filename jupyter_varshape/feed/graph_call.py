@@ -1,6 +1,6 @@
 """A call whose sizes are known only when the graph runs: the check and the fitting are ops too."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -11,19 +11,30 @@ from jupyter_varshape.feed.feeder import Feeder, Network
 from jupyter_varshape.feed.fitting import crop_back
 from jupyter_varshape.feed.graph_formulas import evaluate
 from jupyter_varshape.feed.handling import Handling
+from jupyter_varshape.spec.steps import Step
 from jupyter_varshape.symbolic.printing import show_shape
 
 
 def call_in_graph(
-    feeder: Feeder, network: Network, inputs: Mapping[str, Any], handling: Handling
+    feeder: Feeder,
+    network: Network,
+    inputs: Mapping[str, Any],
+    handling: Handling,
+    steps: Sequence[Step] = (),
+    raw_size: Sequence[Any] = (),
 ) -> dict[str, tf.Tensor]:
-    given, kept = inputs, []
+    """If the image has been through `steps`, `raw_size` is its height and width before them."""
+    given, kept, resized = inputs, [], None
     if handling.on_mismatch != "error":
         fitter = feeder.fitter(handling.on_mismatch)
         shapes = {name: shape_of(tensor) for name, tensor in inputs.items() if tensor.shape.rank is not None}
         fed = fitter.fed_shapes(shapes)
         inputs, kept = fitter.fit(inputs, fed, handling), fitter.kept(shapes, fed)
-    return crop_back(network(_guarded(feeder.contract, inputs, given) if handling.check else inputs), kept)
+        resized = None if fitter.pads else fed
+    outputs = crop_back(network(_guarded(feeder.contract, inputs, given) if handling.check else inputs), kept)
+    if not handling.restore:
+        return outputs
+    return feeder.restore(outputs, steps, raw_size or feeder.restore.size_in(given), resized)
 
 
 def _guarded(contract: Contract, inputs: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, tf.Tensor]:

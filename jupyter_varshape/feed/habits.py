@@ -1,6 +1,5 @@
 """What a graph does with its input, as far as that bears on how to feed it."""
 
-from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
@@ -8,12 +7,8 @@ import numpy as np
 from jupyter_varshape.feed.contract import Contract
 from jupyter_varshape.feed.independence import keeps_samples_apart
 from jupyter_varshape.graph.nodes import Node
-from jupyter_varshape.rules.tensor import DATA
 from jupyter_varshape.symbolic.evaluate import substitute_all
-from jupyter_varshape.symbolic.expr import Expr
-from jupyter_varshape.symbolic.terms import symbols_of
 
-_AVERAGES = ("Mean", "AvgPool", "AvgPool3D")
 _KEEP_THE_SCALE = ("Identity", "Cast", "Transpose", "Add", "AddV2", "Sub", "ResizeBilinear", "EnsureShape")
 _PIXEL_DIVISORS = (127, 256)
 
@@ -35,15 +30,6 @@ class Habits:
             for key, name in graph.inputs.items()
         }
         return keeps_samples_apart(graph, shapes, batch)
-
-    def averaging_layer(self, axes: Collection[Expr]) -> str | None:
-        """The first layer that averages over the whole of one of these axes."""
-        for name, node in self.walk.graph.nodes.items():
-            if node.op in _AVERAGES and (source := self.walk[node.inputs[0]]).depends & DATA:
-                lost = symbols_of(*source.shape or ()) - symbols_of(*self.walk[name, 0].shape or ())
-                if not lost.isdisjoint(axes):
-                    return self.contract.analysis.layer_of(name)
-        return None
 
     @cached_property
     def rescales(self) -> bool:

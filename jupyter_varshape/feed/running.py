@@ -20,7 +20,6 @@ from jupyter_varshape.feed.bucketing import Bucketing
 from jupyter_varshape.feed.feeder import Feeder, Plan, ShapeKey
 from jupyter_varshape.feed.grouping import group_alike
 from jupyter_varshape.feed.item import Item
-from jupyter_varshape.feed.restoring import restore_size
 from jupyter_varshape.feed.results import Result, Summary, save_results
 from jupyter_varshape.feed.samples import Sample, Samples
 from jupyter_varshape.feed.sources import PathLike
@@ -213,7 +212,7 @@ class Run(Iterator[Result]):
         for row, (task, sample) in enumerate(ready):
             own = {name: _row(array, axes[name], row, len(ready)) for name, array in arrays.items()}
             if self._handling.restore:
-                own = restore_size(feeder.contract, own, self._samples.steps, sample.raw_shape[:2])
+                own = feeder.restore(own, self._samples.steps, sample.raw_shape[:2], plan.resized)
             task.outputs = {name: _unbatched(np.array(array), axes[name]) for name, array in own.items()}
             task.fed, task.extremes = single, extremes
 
