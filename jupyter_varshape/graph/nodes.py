@@ -109,11 +109,13 @@ class Graph:
                     yield from body.all_nodes()
 
     def consumers(self) -> dict[str, list[Node]]:
-        found: dict[str, list[Node]] = {name: [] for name in self.nodes}
-        for node in self.nodes.values():
-            for name, _ in node.inputs:
-                found[name].append(node)
-        return found
+        return consumers_among(self.nodes)
+
+    def unused(self, name: str) -> str:
+        """`name`, or one like it, that no node has."""
+        while name in self.nodes:
+            name += "_"
+        return name
 
     def downstream(self, names: Iterable[str]) -> set[str]:
         """These nodes, and all that take anything from them."""
@@ -124,3 +126,11 @@ class Graph:
                     found.add(node.name)
                     break
         return found
+
+
+def consumers_among(nodes: Mapping[str, Node]) -> dict[str, list[Node]]:
+    found: dict[str, list[Node]] = {name: [] for name in nodes}
+    for node in nodes.values():
+        for name, _ in node.inputs:
+            found[name].append(node)
+    return found

@@ -20,19 +20,13 @@ def as_declared(graph: Graph, analysis: Analysis) -> Graph:
     inputs, outputs = dict(graph.inputs), dict(graph.outputs)
     for key, name in graph.inputs.items():
         given, dtype = analysis.declared.inputs[key], graph.dtype((name, 0))
-        fed = inputs[key] = unused(f"{name}_declared", graph) if given.is_transposed else name
+        fed = inputs[key] = graph.unused(f"{name}_declared") if given.is_transposed else name
         nodes[fed] = make_node(fed, "Placeholder", dtype=dtype, shape=lengths_of(given.shape))
         if given.is_transposed:
             transpose(name, (fed, 0), dtype, given.order)
     nodes |= {name: node for name, node in graph.nodes.items() if name not in nodes}
     for place, (key, order) in enumerate(analysis.transposes.items()):
-        name = unused(f"{outputs[key][0]}/declared_{place}", graph)
+        name = graph.unused(f"{outputs[key][0]}/declared_{place}")
         transpose(name, outputs[key], graph.dtype(outputs[key]), order)
         outputs[key] = name, 0
     return assemble(nodes, inputs, outputs, graph.effects)
-
-
-def unused(name: str, graph: Graph) -> str:
-    while name in graph.nodes:
-        name += "_"
-    return name

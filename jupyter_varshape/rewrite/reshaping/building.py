@@ -36,9 +36,7 @@ class Builder:
         self._shared: dict[Dim, Ref] = {}
 
     def _name(self, op: str) -> str:
-        name = f"{self.owner}/{op.lower()}_{len(self.nodes)}"
-        while name in self.graph.nodes:
-            name += "_"
+        name = self.graph.unused(f"{self.owner}/{op.lower()}_{len(self.nodes)}")
         self.owners[name] = self.owner
         return name
 

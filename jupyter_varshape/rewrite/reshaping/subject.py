@@ -8,7 +8,7 @@ from functools import cached_property
 
 from jupyter_varshape.analysis.declaration import Declaration
 from jupyter_varshape.analysis.walk import Walk
-from jupyter_varshape.graph.nodes import Graph, Node
+from jupyter_varshape.graph.nodes import Graph, Node, consumers_among
 from jupyter_varshape.graph.source import not_among
 from jupyter_varshape.spec.declarations import Place
 
@@ -46,11 +46,7 @@ class Subject:
 
     @cached_property
     def readers(self) -> dict[str, list[Node]]:
-        found: dict[str, list[Node]] = {name: [] for name in self.nodes}
-        for node in self.nodes.values():
-            for name, _ in node.inputs:
-                found[name].append(node)
-        return found
+        return consumers_among(self.nodes)
 
     @cached_property
     def as_saved(self) -> Walk:
