@@ -9,7 +9,7 @@ from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import shape_rule
 
 if TYPE_CHECKING:
-    from jupyter_varshape.feed.dataset import images
+    from jupyter_varshape.pipeline.dataset import images
     from jupyter_varshape.retracing import watch
 
 __all__ = [
@@ -25,7 +25,7 @@ __all__ = [
     "shape_rule",
     "watch",
 ]
-_NEED_TENSORFLOW = {"images": "jupyter_varshape.feed.dataset", "watch": "jupyter_varshape.retracing"}
+_NEED_TENSORFLOW = {"images": "jupyter_varshape.pipeline.dataset", "watch": "jupyter_varshape.retracing"}
 
 
 def __getattr__(name: str) -> Any:

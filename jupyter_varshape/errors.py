@@ -1,5 +1,8 @@
 """Every error that the package raises on purpose. Each message names a cause and a mend."""
 
+from collections.abc import Sequence
+from difflib import get_close_matches
+
 
 class VarshapeError(Exception):
     """The base of the family."""
@@ -23,3 +26,11 @@ class ShapeError(VarshapeError, ValueError):
 
 class InputError(VarshapeError, ValueError):
     """Data or an argument is not what the call needs."""
+
+
+def not_among(kind: str, wanted: object, choices: Sequence[str]) -> str:
+    """The sentences that tell of a name that does not exist."""
+    close = get_close_matches(str(wanted), choices, n=3, cutoff=0.5)
+    if len(choices) > 12:
+        return f"There is no {kind} {wanted!r}." + (f" Did you mean {' or '.join(close)}?" if close else "")
+    return f"There is no {kind} {wanted!r}. Choose from: {', '.join(choices) or 'none'}."

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from jupyter_varshape.analysis.accepted import Axis
 from jupyter_varshape.analysis.analysis import Analysis
-from jupyter_varshape.analysis.explanation import Verdict
 from jupyter_varshape.analysis.lengths import Lengths
-from jupyter_varshape.analysis.table import Row, as_frame
 from jupyter_varshape.bridge.interrupts import uninterrupted
-from jupyter_varshape.feed.step_rows import step_notes, with_step_rows
+from jupyter_varshape.explain.explanation import Verdict
+from jupyter_varshape.explain.table import Row, as_frame
+from jupyter_varshape.formats.source import Source
 from jupyter_varshape.graph.nodes import Graph
-from jupyter_varshape.graph.source import Source
+from jupyter_varshape.pipeline.step_rows import step_notes, with_step_rows
 from jupyter_varshape.recipe import Recipe
 from jupyter_varshape.rewrite.change import Change
 from jupyter_varshape.rewrite.plan import Plan
@@ -28,9 +28,9 @@ if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
-    from jupyter_varshape.feed.calling import Caller
-    from jupyter_varshape.feed.feeder import Feeder
-    from jupyter_varshape.feed.running import Run
+    from jupyter_varshape.pipeline.calling import Caller
+    from jupyter_varshape.pipeline.feeder import Feeder
+    from jupyter_varshape.pipeline.running import Run
 
 
 def load(
@@ -210,7 +210,7 @@ class Model:
             options: those of a call, such as on_mismatch="pad" and restore=True.
         """
         with uninterrupted():
-            from jupyter_varshape.feed.running import Run
+            from jupyter_varshape.pipeline.running import Run
 
         return Run(self.feeder, source, options, root=root, buckets=buckets, batch=batch, progress=progress)
 
@@ -224,14 +224,14 @@ class Model:
     @cached_property
     def feeder(self) -> Feeder:
         with uninterrupted():
-            from jupyter_varshape.feed.feeder import Feeder
+            from jupyter_varshape.pipeline.feeder import Feeder
 
         return Feeder(self.analysis, self.resolver, self._step_notes)
 
     @cached_property
     def _caller(self) -> Caller:
         with uninterrupted():
-            from jupyter_varshape.feed.calling import Caller
+            from jupyter_varshape.pipeline.calling import Caller
 
         return Caller(self.feeder)
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from jupyter_varshape.analysis.collecting import collector_paused
 from jupyter_varshape.analysis.declaration import declare
-from jupyter_varshape.errors import InputError, SpecError
-from jupyter_varshape.graph.reading import read
-from jupyter_varshape.graph.source import Source, not_among
+from jupyter_varshape.errors import InputError, SpecError, not_among
+from jupyter_varshape.formats.reading import read
+from jupyter_varshape.formats.source import Source
 from jupyter_varshape.rewrite.plan import Plan
 from jupyter_varshape.runtime.resolver import CACHE_SIZE
 from jupyter_varshape.spec.parser import parse

@@ -15,3 +15,10 @@ def shared():
     if not (folder / "models").is_dir():
         pytest.skip("the folder ../shared, with the published models, is absent")
     return folder
+
+
+@pytest.fixture(scope="session")
+def zoo(tmp_path_factory):
+    from zoo import Zoo  # it imports TensorFlow
+
+    return Zoo(tmp_path_factory.mktemp("zoo"))

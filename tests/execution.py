@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from jupyter_varshape.analysis.walk import Walk
-from jupyter_varshape.graph.reading import read
+from jupyter_varshape.formats.reading import read
 from jupyter_varshape.rules.facts import Facts
 from jupyter_varshape.symbolic.evaluate import substitute, substitute_all
 from jupyter_varshape.symbolic.expr import origins

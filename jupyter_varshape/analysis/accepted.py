@@ -12,8 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from jupyter_varshape.analysis.declaration import Declaration
-from jupyter_varshape.errors import InputError, ShapeError
-from jupyter_varshape.graph.source import not_among
+from jupyter_varshape.errors import InputError, ShapeError, not_among
 from jupyter_varshape.rules.facts import Requirement
 from jupyter_varshape.spec.steps import constant_size
 from jupyter_varshape.symbolic.conditions import equal, negate

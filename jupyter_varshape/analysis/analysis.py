@@ -14,17 +14,17 @@ from jupyter_varshape.analysis.accepted import Accepted, Sizes
 from jupyter_varshape.analysis.binding import demanded, rebound
 from jupyter_varshape.analysis.cases import walk_cases
 from jupyter_varshape.analysis.declaration import Declaration, match_lines
-from jupyter_varshape.analysis.explanation import Explainer, Verdict
 from jupyter_varshape.analysis.judge import Judge
 from jupyter_varshape.analysis.padding import Padding
-from jupyter_varshape.analysis.ports import Port, output_port
+from jupyter_varshape.analysis.port import Port
+from jupyter_varshape.analysis.ports import output_port
 from jupyter_varshape.analysis.promises import promises
-from jupyter_varshape.analysis.summary import doubt_text, summarize
-from jupyter_varshape.analysis.table import Table
-from jupyter_varshape.errors import InputError, ShapeError
+from jupyter_varshape.errors import InputError, ShapeError, not_among
+from jupyter_varshape.explain.explanation import Explainer, Verdict
+from jupyter_varshape.explain.summary import doubt_text, summarize
+from jupyter_varshape.explain.table import Table
 from jupyter_varshape.graph.layers import name_layers
 from jupyter_varshape.graph.nodes import Graph
-from jupyter_varshape.graph.source import not_among
 from jupyter_varshape.rules.facts import Requirement
 from jupyter_varshape.symbolic.conditions import Truth, negate
 from jupyter_varshape.symbolic.evaluate import substitute

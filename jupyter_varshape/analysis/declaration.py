@@ -10,9 +10,8 @@ from typing import TypeVar
 from jupyter_varshape.analysis import layout as layouts
 from jupyter_varshape.analysis.layout import ROLES, Roles
 from jupyter_varshape.analysis.walk import Walk
-from jupyter_varshape.errors import SpecError
+from jupyter_varshape.errors import SpecError, not_among
 from jupyter_varshape.graph.nodes import Graph
-from jupyter_varshape.graph.source import not_among
 from jupyter_varshape.graph.values import SavedShape
 from jupyter_varshape.rules.tensor import Shape
 from jupyter_varshape.spec.declarations import Rule, ShapeLine, Spec, Written

@@ -12,7 +12,7 @@ from jupyter_varshape.analysis.accepted import Sizes
 from jupyter_varshape.analysis.cases import walk_cases
 from jupyter_varshape.analysis.declaration import Declaration
 from jupyter_varshape.analysis.lengths import Lengths, computable, lengths_of
-from jupyter_varshape.analysis.ports import Port
+from jupyter_varshape.analysis.port import Port
 from jupyter_varshape.analysis.unruled import ask_tensorflow
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.rules.facts import Facts, Requirement

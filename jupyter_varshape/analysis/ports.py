@@ -2,25 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from jupyter_varshape.analysis.declaration import Declaration, DeclaredInput
 from jupyter_varshape.analysis.layout import MAP_OPS, SPATIAL, Roles
+from jupyter_varshape.analysis.port import Port
 from jupyter_varshape.analysis.suspects import batch_of
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.graph.nodes import Ref
 from jupyter_varshape.rules.tensor import DATA, Shape
 from jupyter_varshape.symbolic.expr import Expr
 from jupyter_varshape.symbolic.terms import symbols_of
-
-
-@dataclass(frozen=True)
-class Port:
-    """One of unknown rank has no `shape`."""
-
-    dtype: str
-    shape: Shape | None
-    roles: Roles
 
 
 def output_port(walk: Walk, declared: Declaration, ref: Ref) -> tuple[Port, tuple[int, ...] | None]:

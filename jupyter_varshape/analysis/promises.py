@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from jupyter_varshape.analysis.declaration import Declaration, match_lines, spread
-from jupyter_varshape.analysis.ports import Port
-from jupyter_varshape.graph.source import not_among
+from jupyter_varshape.analysis.port import Port
+from jupyter_varshape.errors import not_among
 from jupyter_varshape.rules.facts import Requirement
 from jupyter_varshape.spec.declarations import Place
 from jupyter_varshape.symbolic.conditions import Truth, at_least, conjuncts, equal

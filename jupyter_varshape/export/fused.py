@@ -5,11 +5,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from jupyter_varshape.data.graph_decode import decode_in_graph, require
 from jupyter_varshape.errors import ModelError
 from jupyter_varshape.export.serving import Serving, spec_of
-from jupyter_varshape.feed import axis_ops
-from jupyter_varshape.feed.graph_decode import decode_in_graph, require
-from jupyter_varshape.feed.preprocess import preprocess
+from jupyter_varshape.pipeline import axis_ops
+from jupyter_varshape.pipeline.preprocess import preprocess
 from jupyter_varshape.spec.steps import Decode
 
 SIZE_SUFFIX = "_size"

@@ -11,13 +11,13 @@ import tensorflow as tf
 
 from jupyter_varshape.bridge.failures import cause_of
 from jupyter_varshape.bridge.interrupts import uninterrupted
+from jupyter_varshape.data.arguments import require_flag
+from jupyter_varshape.data.sources import PathLike
 from jupyter_varshape.errors import InputError, ModelError
 from jupyter_varshape.export.fused import FusedImages
 from jupyter_varshape.export.replacing import replacing
 from jupyter_varshape.export.serving import Serving, spec_of
-from jupyter_varshape.feed.arguments import require_flag
-from jupyter_varshape.feed.feeder import Feeder
-from jupyter_varshape.feed.sources import PathLike
+from jupyter_varshape.pipeline.feeder import Feeder
 from jupyter_varshape.runtime.program import for_saving
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from jupyter_varshape.feed.contract import Port
-from jupyter_varshape.feed.feeder import Feeder, Network
-from jupyter_varshape.feed.graph_call import call_in_graph
-from jupyter_varshape.feed.handling import Handling
+from jupyter_varshape.analysis.port import Port
+from jupyter_varshape.pipeline.feeder import Feeder, Network
+from jupyter_varshape.pipeline.graph_call import call_in_graph
+from jupyter_varshape.pipeline.handling import Handling
 from jupyter_varshape.spec.steps import Step
 
 

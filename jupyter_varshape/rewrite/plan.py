@@ -10,9 +10,9 @@ from functools import cached_property
 from jupyter_varshape.analysis.accepted import Sizes
 from jupyter_varshape.analysis.analysis import Analysis
 from jupyter_varshape.analysis.declaration import Declaration
-from jupyter_varshape.analysis.summary import notes
-from jupyter_varshape.analysis.wording import joined
 from jupyter_varshape.errors import VarshapeError
+from jupyter_varshape.explain.summary import notes
+from jupyter_varshape.explain.wording import joined
 from jupyter_varshape.graph.layers import name_layers
 from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.rewrite.boundary import as_declared

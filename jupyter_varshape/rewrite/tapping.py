@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from jupyter_varshape.analysis.analysis import Analysis
-from jupyter_varshape.errors import InputError
+from jupyter_varshape.errors import InputError, not_among
 from jupyter_varshape.graph.nodes import Graph, Ref
 from jupyter_varshape.graph.prune import assemble
-from jupyter_varshape.graph.source import not_among
 
 
 def cut(analysis: Analysis, names: Sequence[str]) -> Graph:

@@ -10,9 +10,9 @@ import tensorflow as tf
 
 from jupyter_varshape.bridge import private
 from jupyter_varshape.bridge.failures import cause_of, explained
-from jupyter_varshape.errors import InputError, ModelError
+from jupyter_varshape.errors import InputError, ModelError, not_among
+from jupyter_varshape.formats.source import Source
 from jupyter_varshape.graph.nodes import Graph
-from jupyter_varshape.graph.source import Source, not_among
 from jupyter_varshape.runtime import plain
 from jupyter_varshape.runtime.program import for_inference
 from jupyter_varshape.runtime.shapes import Shapes, shapes_text

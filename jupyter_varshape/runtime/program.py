@@ -10,10 +10,10 @@ import numpy as np
 import tensorflow as tf
 
 from jupyter_varshape.bridge.failures import building
+from jupyter_varshape.formats.source import Source
 from jupyter_varshape.graph.emit import emit
 from jupyter_varshape.graph.nodes import Graph, Node, make_node
 from jupyter_varshape.graph.prune import edited
-from jupyter_varshape.graph.source import Source
 from jupyter_varshape.rewrite.folding import fold
 from jupyter_varshape.rewrite.groups import with_plain_groups
 from jupyter_varshape.runtime.restoring import Stored, restore

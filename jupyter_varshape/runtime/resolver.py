@@ -17,9 +17,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jupyter_varshape.bridge.interrupts import uninterrupted
-from jupyter_varshape.errors import InputError, ModelError
+from jupyter_varshape.errors import InputError, ModelError, not_among
+from jupyter_varshape.formats.source import Source
 from jupyter_varshape.graph.nodes import Graph
-from jupyter_varshape.graph.source import Source, not_among
 from jupyter_varshape.runtime.shapes import Shapes, difference, fits
 from jupyter_varshape.runtime.state import keeps_state
 from jupyter_varshape.runtime.stats import Stats

@@ -15,11 +15,11 @@ from tensorboard.compat.proto.trackable_object_graph_pb2 import TrackableObjectG
 from jupyter_varshape.bridge.failures import cause_of, explained
 from jupyter_varshape.bridge.session import session_of
 from jupyter_varshape.errors import ModelError
+from jupyter_varshape.formats.reading import is_lfs_pointer
+from jupyter_varshape.formats.source import Source
 from jupyter_varshape.graph.emit import emit
 from jupyter_varshape.graph.inline import parse_ref
 from jupyter_varshape.graph.nodes import Graph, Node, make_node
-from jupyter_varshape.graph.reading import is_lfs_pointer
-from jupyter_varshape.graph.source import Source
 from jupyter_varshape.runtime.shapes import fits
 from jupyter_varshape.runtime.state import REFERENCE_VARIABLES
 from jupyter_varshape.runtime.tables import TABLE_OPS, Contents, contents_of, lasting

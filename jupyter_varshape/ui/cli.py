@@ -10,8 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jupyter_varshape import load
-from jupyter_varshape.errors import InputError, VarshapeError
-from jupyter_varshape.graph.source import not_among
+from jupyter_varshape.errors import InputError, VarshapeError, not_among
 from jupyter_varshape.model import Model
 from jupyter_varshape.ui import views
 from jupyter_varshape.ui.arguments import HelpShown, Parser, load_options, sizes_of

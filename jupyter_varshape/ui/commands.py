@@ -21,7 +21,7 @@ from jupyter_varshape.ui.starter import starter_cell
 if TYPE_CHECKING:
     import pandas as pd
 
-    from jupyter_varshape.feed.results import Result
+    from jupyter_varshape.pipeline.results import Result
 
 _RESULTS_SHOWN = 20
 _FITTING = ("on_mismatch", "restore", "preprocess", "check", "pad_mode", "pad_value", "max_pixels")

@@ -12,8 +12,7 @@ from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, nee
 from IPython.display import display
 
 import jupyter_varshape
-from jupyter_varshape.errors import InputError
-from jupyter_varshape.graph.source import not_among
+from jupyter_varshape.errors import InputError, not_among
 from jupyter_varshape.ui import views
 from jupyter_varshape.ui.arguments import HelpShown, Parser
 from jupyter_varshape.ui.cells import run_in

@@ -12,8 +12,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from jupyter_varshape import load
-from jupyter_varshape.errors import InputError
-from jupyter_varshape.graph.source import not_among
+from jupyter_varshape.errors import InputError, not_among
 from jupyter_varshape.model import Model
 from jupyter_varshape.ui.arguments import load_options
 from jupyter_varshape.ui.document import Paragraph

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-from jupyter_varshape.analysis.table import Row
+from jupyter_varshape.explain.table import Row
 from jupyter_varshape.model import Model
 from jupyter_varshape.symbolic.sizeset import SizeSet
 from jupyter_varshape.ui.document import Block, Callout, Column, Paragraph, Table

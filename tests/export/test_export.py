@@ -5,8 +5,8 @@ import sys
 import numpy as np
 import pytest
 import tensorflow as tf
-from feed.pictures import picture
-from feed.zoo import OPEN, assert_close, padded, resized, signature_of
+from pictures import picture
+from zoo import OPEN, assert_close, padded, resized, signature_of
 
 import jupyter_varshape as vs
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from feed.pictures import HEIC, REFUSED_IN_GRAPH, encode, picture, variants
-from feed.zoo import OPEN, assert_close, padded, resized, signature_of
+from pictures import HEIC, REFUSED_IN_GRAPH, encode, picture, variants
+from zoo import OPEN, assert_close, padded, resized, signature_of
 
 import jupyter_varshape as vs
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 import tensorflow as tf
-from feed.pictures import picture
-from feed.zoo import signature_of
+from pictures import picture
+from zoo import signature_of
 
 import jupyter_varshape as vs
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from jupyter_varshape.graph.reading import read
+from jupyter_varshape.formats.reading import read
 from jupyter_varshape.runtime.resolver import Resolver
 
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jupyter_varshape.analysis.walk import Walk
-from jupyter_varshape.graph.reading import read
+from jupyter_varshape.formats.reading import read
 from jupyter_varshape.rewrite.channels_last import to_channels_last
 from jupyter_varshape.runtime.resolver import Resolver
 from jupyter_varshape.symbolic.expr import symbol

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jupyter_varshape as vs
-from jupyter_varshape.graph.reading import read
+from jupyter_varshape.formats.reading import read
 from jupyter_varshape.runtime.resolver import POLICIES, Resolver
 
 C = 4

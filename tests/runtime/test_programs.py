@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from jupyter_varshape.graph.reading import read
+from jupyter_varshape.formats.reading import read
 from jupyter_varshape.runtime.program import for_saving
 
 v1, lookup = tf.compat.v1, tf.lookup

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 from jupyter_varshape.errors import ModelError
-from jupyter_varshape.graph.reading import read
+from jupyter_varshape.formats.reading import read
 from jupyter_varshape.runtime.program import for_saving
 from jupyter_varshape.runtime.resolver import Resolver
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import jupyter_varshape as vs
 from jupyter_varshape.errors import ModelError
-from jupyter_varshape.graph.reading import read
+from jupyter_varshape.formats.reading import read
 from jupyter_varshape.runtime.program import for_saving
 
 X = np.array([1, 2, 3], "float32")

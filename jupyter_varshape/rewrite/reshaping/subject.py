@@ -8,8 +8,8 @@ from functools import cached_property
 
 from jupyter_varshape.analysis.declaration import Declaration
 from jupyter_varshape.analysis.walk import Walk
+from jupyter_varshape.errors import not_among
 from jupyter_varshape.graph.nodes import Graph, Node, consumers_among
-from jupyter_varshape.graph.source import not_among
 from jupyter_varshape.spec.declarations import Place
 
 STORED_FILL = re.compile(r"(^|/)(zeros|ones)(_like)?[_\d]*$")  # TensorFlow stores small ones whole

@@ -1,0 +1,116 @@
+"""Labels for training: where they come from, and how they become numbers."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jupyter_varshape.data.item import Item
+from jupyter_varshape.errors import InputError
+
+Labels = bool | Iterable[Any] | Mapping[Any, Any] | Callable[[Any], Any] | None
+
+
+def with_labels(items: Iterable[Item], labels: Labels) -> Iterator[Item]:
+    """The items under the labels that the user gave, or their own if there are none."""
+    if labels is None or labels is True:
+        return iter(items)
+    if labels is False:
+        return (replace(item, label=None) for item in items)
+    if isinstance(labels, Mapping):
+        return (replace(item, label=labels.get(item.key)) for item in items)
+    if callable(labels):
+        return (replace(item, label=labels(item.key)) for item in items)
+    if isinstance(labels, str | Iterator) or not isinstance(labels, Iterable):
+        raise InputError(
+            f"labels={labels!r} cannot be used. Give a list or array in the order of the images, a dict or "
+            "function from each image's key, or False for none."
+        )
+    return _paired(items, labels)
+
+
+def _paired(items: Iterable[Item], labels: Iterable[Any]) -> Iterator[Item]:
+    ended: Any = object()
+    for paired, (item, label) in enumerate(zip_longest(items, labels, fillvalue=ended)):
+        if item is ended or label is ended:
+            fewer, more = ("images", "labels") if item is ended else ("labels", "images")
+            raise InputError(f"There are {paired} {fewer}, but more {more}. Give one label for each image.")
+        yield replace(item, label=label)
+
+
+class Labeller:
+    """Turns labels into arrays of one shape and type, which the items that are `known` decide."""
+
+    def __init__(self, known: Sequence[Item], class_names: Sequence[str] | None, knows_all: bool) -> None:
+        if class_names is None and knows_all:
+            class_names = _class_names(known)
+        self.class_names = None if class_names is None else [str(name) for name in class_names]
+        self._classes = {name: index for index, name in enumerate(self.class_names or [])} or None
+        arrays = [_label_array(item, self._classes) for item in known]
+        shapes = {array.shape for array in arrays}
+        self.dtype = np.result_type(*{array.dtype for array in arrays})
+        self.dtype = np.dtype(np.float32) if self.dtype == np.float64 else self.dtype
+        # Masks and lists of boxes may differ from image to image, in ways that a stream does not show ahead.
+        sides = zip(*shapes, strict=False)
+        self.shape = tuple(side[0] if knows_all and len(set(side)) == 1 else None for side in sides)
+        for item, array in zip(known, arrays, strict=True):
+            self._require_alike(item, array.ndim == arrays[0].ndim)
+
+    def stack(self, items: Sequence[Item]) -> NDArray[Any]:
+        arrays = [_label_array(item, self._classes) for item in items]
+        for item, array in zip(items, arrays, strict=True):
+            fits = array.ndim == len(self.shape) and np.can_cast(array.dtype, self.dtype, "same_kind")
+            self._require_alike(item, fits and array.shape == arrays[0].shape)
+        return np.stack(arrays).astype(self.dtype)
+
+    @staticmethod
+    def _require_alike(item: Item, is_alike: bool) -> None:
+        if not is_alike:
+            raise InputError(
+                f"The label of {item.key} differs in shape or type from those beside it. "
+                "Make the labels alike, or pass batch=1 if only their lengths differ."
+            )
+
+
+def _class_names(items: Sequence[Item]) -> list[str] | None:
+    """The distinct labels in order, if they are names. Folders named 2 and 10 come in that order."""
+    named = [item for item in items if _name(item.label) is not None]
+    if not named:
+        return None
+    for item in items:
+        if item.label is not None and _name(item.label) is None:
+            raise InputError(
+                f"The labels mix names and numbers: {named[0].key} has {named[0].label!r}, and {item.key} "
+                f"has {item.label!r}. Correct one of them, or pass class_names=."
+            )
+    names = sorted({str(_name(item.label)) for item in named})
+    return sorted(names, key=int) if all(map(str.isdecimal, names)) else names
+
+
+def _label_array(item: Item, classes: Mapping[str, int] | None) -> NDArray[Any]:
+    """The item's label as numbers, with a class's name replaced by its index."""
+    if item.label is None:
+        raise InputError(f"{item.key} has no label. Give it one, or pass labels=False to go without.")
+    name = _name(item.label)
+    if classes is None:
+        if name is not None:
+            raise InputError(f"{item.key} is labelled {name!r} in a source that streams. Pass class_names=.")
+        label = np.asarray(item.label)
+        if label.dtype.kind not in "buif":
+            raise InputError(f"{item.key} has the label {item.label!r}. Give a name, a number or an array.")
+        return label
+    name = name or str(np.asarray(item.label))
+    if name not in classes:
+        raise InputError(f"{item.key} is labelled {name!r}, which is not in class_names. Add it there.")
+    return np.asarray(classes[name])
+
+
+def _name(label: object) -> str | None:
+    if hasattr(label, "__array__") and np.ndim(label) == 0:
+        label = np.asarray(label).item()
+    if isinstance(label, bytes):
+        return label.decode(errors="replace")
+    return label if isinstance(label, str) else None

@@ -1,0 +1,1 @@
+"""What analysis found, in sentences and tables."""

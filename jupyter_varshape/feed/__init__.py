@@ -1,1 +1,0 @@
-"""Getting raw data of mixed sizes into a model."""

@@ -1,0 +1,34 @@
+"""A model as it was given: its flat graph, and where its weights are."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from jupyter_varshape.errors import ModelError, not_among
+from jupyter_varshape.graph.inline import Library
+from jupyter_varshape.graph.nodes import Graph, Node, Ref
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Source:
+    name: str
+    graph: Graph  # an input's Placeholder has the shape that the signature gives it
+    library: Library
+    path: Path | None = None  # the SavedModel's folder, or the model's file
+    meta_graph: Any = None  # a SavedModel's: its saver, initialisers and assets
+    captures: Mapping[str, Any] = field(default_factory=dict)  # a live model's tensors, by node
+    owner: object = None  # the live model, which keeps those alive
+
+
+def flat_graph(library: Library, inputs: Mapping[str, tuple[str, Node]], outputs: Mapping[str, Ref]) -> Graph:
+    """`inputs` gives, for each key, the tensor that is fed and the Placeholder to stand for it."""
+    graph = library.flatten(dict(inputs.values()), outputs)
+    return replace(graph, inputs={key: node.name for key, (_, node) in inputs.items()})
+
+
+def pick(kind: str, wanted: Sequence[str], available: Mapping[str, Ref]) -> dict[str, Ref]:
+    for name in wanted:
+        if name not in available:
+            raise ModelError(not_among(kind, name, list(available)))
+    return {name: available[name] for name in wanted}

@@ -1,0 +1,1 @@
+"""The way that data takes through a model: prepare, execute, finish."""

@@ -1,0 +1,70 @@
+"""What the user chooses for a call, a run or an export."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+from jupyter_varshape.analysis.port import Port
+from jupyter_varshape.data.arguments import require_choice, require_count, require_flag
+from jupyter_varshape.data.decode import MAX_PIXELS
+from jupyter_varshape.errors import InputError, not_among
+from jupyter_varshape.pipeline.axis_ops import PAD_MODES
+from jupyter_varshape.pipeline.contract import Contract
+from jupyter_varshape.pipeline.dtypes import cast
+from jupyter_varshape.spec.steps import Step
+
+ON_MISMATCH = ("error", "pad", "resize")
+
+
+@dataclass(frozen=True, slots=True)
+class Handling:
+    """`pad_mode` and `pad_value` hold for all inputs, or are dicts by input."""
+
+    on_mismatch: str = "error"
+    restore: bool = False
+    preprocess: bool = True
+    check: bool = True
+    pad_mode: str | Mapping[str, str] = "constant"
+    pad_value: Any = 0
+    source_layout: str | None = None
+    max_pixels: int = MAX_PIXELS
+
+    def validate(self, contract: Contract) -> None:
+        require_choice("on_mismatch", self.on_mismatch, ON_MISMATCH)
+        require_count("max_pixels", self.max_pixels)
+        for flag in ("restore", "preprocess", "check"):
+            require_flag(flag, getattr(self, flag))
+        if self.restore or self.source_layout:
+            contract.require_image("restore=True" if self.restore else "source_layout=")
+        for option, choice in (("pad_mode", self.pad_mode), ("pad_value", self.pad_value)):
+            if isinstance(choice, Mapping) and (strays := choice.keys() - contract.inputs.keys()):
+                names = ", ".join(contract.inputs)
+                raise InputError(f"{option} names {strays.pop()!r}, but the inputs are {names}.")
+        for name, port in contract.inputs.items():
+            mode, value = self.padding(name, port)
+            require_choice("pad_mode", mode, PAD_MODES)
+            if cast(value, port.dtype, f"pad_value for {name}").ndim:
+                raise InputError(f"pad_value={value!r} is not one value. Give one, or a dict by input.")
+
+    def steps(self, contract: Contract) -> Sequence[Step]:
+        return contract.steps if self.preprocess else ()
+
+    def padding(self, name: str, port: Port) -> tuple[str, Any]:
+        """The mode and the value for one input."""
+        mode = self.pad_mode.get(name, "constant") if isinstance(self.pad_mode, Mapping) else self.pad_mode
+        value = self.pad_value.get(name, 0) if isinstance(self.pad_value, Mapping) else self.pad_value
+        return mode, "" if port.dtype == "string" and value == 0 else value
+
+
+_PLAIN = Handling()
+_OPTIONS = [field.name for field in fields(Handling)]
+
+
+def handling_from(options: Mapping[str, Any], contract: Contract) -> Handling:
+    if not options:
+        return _PLAIN
+    for name in options.keys() - _OPTIONS:
+        raise InputError(not_among("option", name, _OPTIONS))
+    handling = Handling(**options)
+    handling.validate(contract)
+    return handling

@@ -1,0 +1,245 @@
+"""`model.run`: a source through a model, with several batches in flight and the results in input order."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from math import prod
+from operator import length_hint
+from pathlib import Path
+from time import perf_counter
+from typing import Any, TextIO
+
+import numpy as np
+from tqdm import tqdm
+
+from jupyter_varshape.data.arguments import require_count
+from jupyter_varshape.data.item import Item
+from jupyter_varshape.data.sources import PathLike
+from jupyter_varshape.errors import InputError, VarshapeError
+from jupyter_varshape.pipeline.ahead import Budget, map_ahead
+from jupyter_varshape.pipeline.bucketing import Bucketing
+from jupyter_varshape.pipeline.feeder import Feeder, Plan, ShapeKey
+from jupyter_varshape.pipeline.grouping import group_alike
+from jupyter_varshape.pipeline.results import Result, Summary, save_results
+from jupyter_varshape.pipeline.samples import Sample, Samples
+
+# All in elements of the input. Past a batch's worth, a larger batch only spills out of the processor's cache.
+_BATCH_ELEMENTS = 3 * 256 * 256
+_WINDOW_ELEMENTS = 3 * 2048 * 2048
+_IN_FLIGHT_ELEMENTS = 3 * 2048 * 1024
+_LARGEST_BATCH = 64
+_WINDOW_ITEMS = 2048
+
+
+@dataclass(slots=True)
+class _Task:
+    index: int
+    item: Item
+    sample: Sample | None = None
+    error: str | None = None
+    outputs: dict[str, Any] | None = None
+    fed: Plan | None = None
+    extremes: tuple[float, ...] = field(default=())
+
+
+class Run(Iterator[Result]):
+    """The results, each computed shortly before it is taken. `summary` tells of those taken so far."""
+
+    def __init__(
+        self,
+        feeder: Feeder,
+        source: object,
+        options: Mapping[str, Any],
+        *,
+        root: PathLike | None,
+        buckets: int | None,
+        batch: int | None,
+        progress: bool,
+    ) -> None:
+        resolver, self._handling = feeder.resolver, feeder.handling(options)
+        samples = Samples(feeder, self._handling, root)
+        if batch is not None:
+            require_count("batch", batch)
+        elif buckets is not None or resolver.jit or resolver.policy == "per-shape":
+            batch = 1  # every further batch size would cost a trace or a compile
+        self._feeder, self._resolver, self._samples = feeder, resolver, samples
+        self._batch = 1 if resolver.keeps_state or not feeder.habits.keeps_samples_apart else batch
+        self._in_flight = Budget(_IN_FLIGHT_ELEMENTS)
+        self._latest: object = None
+        items = samples.read(source)
+        self._bucketing = None if buckets is None else Bucketing(feeder, buckets, self._census(source))
+        self.plan = self._bucketing and self._bucketing.plan
+        if self.plan and progress:
+            print(self.plan, file=_channel())
+        self.summary = Summary("image" if samples.image else "sample")
+        self._results = self._reported(items, progress)
+
+    def __next__(self) -> Result:
+        return next(self._results)
+
+    def __repr__(self) -> str:
+        return repr(self.summary) if self.summary.items else "A run that has not begun. Loop over it."
+
+    def save(self, folder: PathLike, overwrite: bool = False) -> Summary:
+        """Runs to the end, writing each result to `folder` as KEY.npz, and a line for it to results.jsonl."""
+        save_results(self, Path(folder).expanduser(), overwrite)
+        return self.summary
+
+    def _census(self, source: object) -> Counter[ShapeKey]:
+        if isinstance(source, Iterator):
+            raise InputError(
+                "buckets= reads the sizes first, but a generator can be read only once. Give a list."
+            )
+        tasks = map(self._measured, enumerate(self._samples.read(source)))
+        return Counter(task.sample.shapes for task in tasks if task.sample)
+
+    def _reported(self, items: Iterator[Item], progress: bool) -> Iterator[Result]:
+        summary, stats = self.summary, self._resolver.stats
+        start, traces, compiles = perf_counter(), stats.traces, stats.compiles
+        with tqdm(
+            total=length_hint(items) or None,
+            unit=summary.noun,
+            disable=not progress,
+            leave=False,
+            file=_channel(),
+        ) as bar:
+            for task in self._in_order(items):
+                result = Result(task.item.key, task.outputs, task.error, task.item.label)
+                summary.count(result)
+                if task.sample and task.fed:
+                    self._tally(task.sample, task.fed, task.extremes)
+                summary.seconds = perf_counter() - start
+                summary.traces, summary.compiles = stats.traces - traces, stats.compiles - compiles
+                bar.update()
+                yield result
+        if progress:
+            print(summary, file=_channel())
+
+    def _tally(self, sample: Sample, plan: Plan, extremes: tuple[float, ...]) -> None:
+        summary, fed = self.summary, sum(map(prod, plan.fed.values()))
+        summary.sizes[sample.raw_shape[:2] or sample.shapes] += 1
+        summary.elements_fed += fed
+        if plan.fitter and plan.fitter.pads:
+            summary.padded += 1
+            summary.elements_added += fed - _elements(sample)
+        elif plan.fitter:
+            summary.resized += 1
+        summary.lowest, summary.highest = min([summary.lowest, *extremes]), max([summary.highest, *extremes])
+
+    def _in_order(self, items: Iterator[Item]) -> Iterator[_Task]:
+        groups = group_alike(
+            map(self._measured, enumerate(items)), self._kind, self._capacity, 1, _window_share
+        )
+        is_sequential = self._resolver.keeps_state
+        waiting: dict[int, _Task] = {}
+        wanted = 0
+        for group in map(self._complete, groups) if is_sequential else map_ahead(self._complete, groups):
+            waiting.update((task.index, task) for task in group)
+            while wanted in waiting:
+                yield waiting.pop(wanted)
+                wanted += 1
+
+    def _measured(self, numbered: tuple[int, Item]) -> _Task:
+        try:
+            return _Task(*numbered, sample=self._samples.measure(numbered[1]))
+        except InputError as error:
+            return _Task(*numbered, error=str(error))
+
+    def _kind(self, task: _Task) -> object:
+        return task.sample and task.sample.shapes
+
+    def _capacity(self, task: _Task) -> int:
+        if not task.sample:
+            return 1
+        wanted = self._batch or min(_BATCH_ELEMENTS // max(_elements(task.sample), 1), _LARGEST_BATCH)
+        return max(wanted, 1)
+
+    def _plan(self, shapes: ShapeKey, count: int = 1) -> Plan:
+        if count > 1:
+            axes = [port.batch_axis for port in self._feeder.contract.inputs.values()]
+            shapes = tuple(
+                tuple(count if at == axis else length for at, length in enumerate(shape))
+                for shape, axis in zip(shapes, axes, strict=True)
+            )
+        plan = (self._bucketing and self._bucketing.plan_for(shapes)) or self._feeder.plan(
+            shapes, self._handling.on_mismatch
+        )
+        return plan if self._handling.check or not plan.refusal else Plan(plan.fed)
+
+    def _complete(self, group: list[_Task]) -> list[_Task]:
+        """Gives each task its outputs or its error."""
+        if not group[0].sample:
+            return group
+        plan, ready = self._plan(group[0].sample.shapes), {}
+        if not plan.refusal:
+            self._resolver.load()  # a model that cannot be loaded ends the run, and fails no item
+        for task in group:
+            assert task.sample
+            try:
+                if plan.refusal:
+                    raise InputError(plan.refusal)
+                ready[task.index] = task, self._samples.decoded(task.sample)
+            except InputError as error:
+                task.error = str(error)
+        self._run_or_split(list(ready.values()), plan)
+        return group
+
+    def _run_or_split(self, ready: list[tuple[_Task, Sample]], single: Plan) -> None:
+        """A batch that is refused or raises is halved, until the sample at fault stands alone."""
+        try:
+            if ready:
+                self._run(ready, single)
+        except VarshapeError as error:
+            if len(ready) == 1:
+                ready[0][0].error = str(error)
+            else:
+                self._run_or_split(ready[: len(ready) // 2], single)
+                self._run_or_split(ready[len(ready) // 2 :], single)
+
+    def _run(self, ready: list[tuple[_Task, Sample]], single: Plan) -> None:
+        feeder, samples = self._feeder, [sample for _, sample in ready]
+        plan = self._plan(samples[0].shapes, len(ready))
+        inputs = self._samples.batch(samples)
+        fitted = feeder.fit(inputs, plan, self._handling)
+        # An own function pays for its trace and its memory only where one shape prevails.
+        recurs, self._latest = plan.fed == self._latest, plan.fed
+        with self._in_flight.spent(sum(map(prod, plan.fed.values()))):
+            outputs = feeder.execute(fitted, plan, recurs)
+        arrays = {name: np.asarray(tensor) for name, tensor in outputs.items()}
+        axes = {name: port.batch_axis for name, port in feeder.contract.outputs.items()}
+        extremes = _extremes(inputs[self._samples.image or next(iter(inputs))]) if inputs else ()
+        for row, (task, sample) in enumerate(ready):
+            own = {name: _row(array, axes[name], row, len(ready)) for name, array in arrays.items()}
+            if self._handling.restore:
+                own = feeder.restore(own, self._samples.steps, sample.raw_shape[:2], plan.resized)
+            task.outputs = {name: _unbatched(np.array(array), axes[name]) for name, array in own.items()}
+            task.fed, task.extremes = single, extremes
+
+
+def _channel() -> TextIO:
+    """A notebook shows the error stream in red."""
+    return sys.stdout if type(sys.stdout).__module__.startswith("ipykernel") else sys.stderr
+
+
+def _elements(sample: Sample) -> int:
+    return sum(map(prod, sample.shapes))
+
+
+def _window_share(task: _Task) -> float:
+    """What waits in a window is raw data, or results, which go by the size that is fed."""
+    elements = max(prod(task.sample.raw_shape), _elements(task.sample)) if task.sample else 0
+    return max(elements / _WINDOW_ELEMENTS, 1 / _WINDOW_ITEMS)
+
+
+def _extremes(batch: Any) -> tuple[float, ...]:
+    array = np.asarray(batch)
+    return (float(array.min()), float(array.max())) if array.size and array.dtype.kind in "buif" else ()
+
+
+def _row(array: Any, axis: int | None, row: int, count: int) -> Any:
+    return array if axis is None or count == 1 else array[(slice(None),) * axis + (slice(row, row + 1),)]
+
+
+def _unbatched(array: Any, axis: int | None) -> Any:
+    return array.squeeze(axis) if axis is not None and array.shape[axis] == 1 else array

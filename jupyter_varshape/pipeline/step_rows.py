@@ -1,0 +1,117 @@
+"""What the preprocessing steps add to a model's table and notes. Nothing here needs TensorFlow."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from jupyter_varshape.analysis.accepted import Sizes
+from jupyter_varshape.analysis.analysis import Analysis
+from jupyter_varshape.analysis.port import Port
+from jupyter_varshape.errors import SpecError
+from jupyter_varshape.explain.table import Row
+from jupyter_varshape.pipeline.contract import Contract
+from jupyter_varshape.pipeline.habits import Habits
+from jupyter_varshape.pipeline.step_warnings import step_warnings
+from jupyter_varshape.spec.steps import (
+    Batchify,
+    CenterCrop,
+    Decode,
+    Normalize,
+    Rescale,
+    Resize,
+    Step,
+    ToTensor,
+    constant_size,
+)
+from jupyter_varshape.symbolic.printing import show_shape
+
+
+def with_step_rows(analysis: Analysis, level: str, given: Sizes) -> tuple[dict[str, list[Any]], Sizes]:
+    """The table's columns with the steps in front, and the sizes that it is for."""
+    columns, sizes = analysis.columns(level, given)
+    if analysis.steps:
+        contract = Contract(analysis)
+        rows = _rows(contract, analysis.input_shapes(sizes)[str(contract.image)] or ())
+        columns = {name: [*(getattr(row, name) for row in rows), *rest] for name, rest in columns.items()}
+    return columns, sizes
+
+
+def _rows(contract: Contract, fed: Sequence[int]) -> list[Row]:
+    """`fed` is the shape of the image input.
+
+    The raw image's size, h x w, is not known: numbers begin with a set size, or else with the last resizing.
+    """
+    port = _image_port(contract)
+    steps = list(contract.steps)
+    if not any(isinstance(step, Batchify) for step in steps):
+        steps.append(Batchify())
+    formulas: dict[str | None, Any] = dict(zip(port.roles, port.shape or (), strict=True))
+    numbers = dict(zip(port.roles, fed, strict=True))
+    last_sizing = max(
+        (at for at, step in enumerate(steps) if isinstance(step, Resize | CenterCrop)), default=0
+    )
+    rows, size = [], ("h", "w")
+    axes: str = "HWC"
+    for at, step in enumerate(steps):
+        if isinstance(step, Batchify):
+            axes = "N" + axes
+        if isinstance(step, ToTensor) or at == len(steps) - 1:
+            axes = "".join(axis for axis in str(port.layout) if axis in axes)
+        size = _size_text(step, size)
+        known, found = formulas, numbers
+        if (is_constant := all(map(str.isdigit, size))) or at < last_sizing:
+            known = formulas | dict(zip("HW", size, strict=True))
+            found = numbers | dict(zip("HW", map(int, size), strict=True)) if is_constant else {}
+        formula = show_shape(tuple(known.get(axis, 1) for axis in axes))
+        shape = tuple(found.get(axis, 1) for axis in axes) if found else None
+        rows.append(Row(str(step), "preprocess", formula, shape, 0, 0, 0, ""))
+    return rows
+
+
+def step_notes(analysis: Analysis) -> list[str]:
+    """What looks wrong with the steps. Those that cannot work with this model raise."""
+    if not analysis.steps:
+        return []
+    contract = Contract(analysis)
+    port, notes = _image_port(contract), step_warnings(contract.steps, Habits(contract).rescales)
+    if "float" not in port.dtype:
+        if port.dtype == "int8" or not port.dtype.startswith(("int", "uint")):
+            raise SpecError(
+                f"The model takes {port.dtype}, which cannot hold pixels. Remove the preprocess line."
+            )
+        for step in (step for step in contract.steps if isinstance(step, ToTensor | Rescale | Normalize)):
+            raise SpecError(f"{step} gives fractions, but the model takes {port.dtype}. Remove the step.")
+    channels = Decode(contract.color).channels
+    if isinstance(contract.steps[0], Decode) and port.channels not in (channels, None):
+        mend = {1: 'Write Decode(color="gray").', 3: "Write Decode()."}.get(port.channels or 0)
+        raise SpecError(
+            f"{contract.steps[0]} gives {channels} channels, but the model takes {port.channels}. "
+            f"{mend or 'Remove the step, and give arrays.'}"
+        )
+    if (size := constant_size(contract.steps)) and len(contract.inputs) == 1:
+        count = port.batch_length if isinstance(port.batch_length, int) else 1
+        shape = port.image_shape(*size, port.channels or channels, count)
+        if refusal := contract.refusal({str(contract.image): shape}):
+            notes.append(f"The steps give {size[0]} x {size[1]}, which is refused: {refusal.splitlines()[0]}")
+    return notes
+
+
+def _image_port(contract: Contract) -> Port:
+    if contract.image is None:
+        raise SpecError(
+            "The preprocess line needs a model with exactly one image input. Name the axes of that input, "
+            "and of no other, as in (N, H?, W?, C)."
+        )
+    return contract.inputs[contract.image]
+
+
+def _size_text(step: Step, before: tuple[str, str]) -> tuple[str, str]:
+    if size := constant_size([step]):
+        return str(size[0]), str(size[1])
+    if not isinstance(step, Resize):
+        return before
+    if all(map(str.isdigit, before)):
+        height, width = step.size_after(int(before[0]), int(before[1]))
+        return str(height), str(width)
+    side = f"{'min' if step.shorter else 'max'}({', '.join(before)})"
+    first, second = (f"{step.shorter or step.longer}*{length}//{side}" for length in before)
+    return first, second

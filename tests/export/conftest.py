@@ -1,7 +1,0 @@
-import pytest
-from feed.zoo import Zoo
-
-
-@pytest.fixture(scope="session")
-def zoo(tmp_path_factory):
-    return Zoo(tmp_path_factory.mktemp("zoo"))
