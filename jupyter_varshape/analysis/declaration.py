@@ -23,6 +23,14 @@ from jupyter_varshape.symbolic.terms import symbols_of
 
 Item = TypeVar("Item")
 _RANKS_TO_TRY = (4, 3, 5)
+_SPELLINGS = {
+    **dict.fromkeys(["n", "b", "batch", "batch_size"], "N"),
+    **dict.fromkeys(["c", "ch", "channel", "channels", "bands"], "C"),
+    **dict.fromkeys(["h", "height", "rows"], "H"),
+    **dict.fromkeys(["w", "width", "cols", "columns"], "W"),
+    **dict.fromkeys(["d", "depth"], "D"),
+    **dict.fromkeys(["t", "time", "length", "frames", "steps"], "T"),
+}
 
 
 @dataclass(frozen=True)
@@ -159,9 +167,18 @@ def _is_name(size: Dim | None) -> bool:
 
 
 def _roles(axes: Sequence[Written | None]) -> Roles:
-    names = [str(axis.size) if axis and _is_name(axis.size) else None for axis in axes]
-    known = set(ROLES) - (set() if {"H", "W"} <= set(names) else {"D"})
-    return tuple(name if name in known and names.count(name) == 1 else None for name in names)
+    """A role's own letter comes before another spelling of it. A role that two axes claim goes to neither."""
+    names = [str(axis.size) if axis and _is_name(axis.size) else "" for axis in axes]
+    spelled = {word: role for word, role in _SPELLINGS.items() if role not in names}
+    roles = [name if name in ROLES else spelled.get(name.lower()) for name in names]
+    if not {"H", "W"} <= set(roles):  # these are then more likely a hidden size, a window or a dimension
+        roles = [
+            None if role == "D" or name in ("h", "w") else role
+            for name, role in zip(names, roles, strict=True)
+        ]
+    elif "C" not in roles and roles[-1] == "D" and names[-1] != "D":  # as in (height, width, depth)
+        roles[-1] = None
+    return tuple(role if roles.count(role) == 1 else None for role in roles)
 
 
 def _given_layouts(text: str, ranks: Mapping[str, int]) -> dict[str, str]:

@@ -57,6 +57,25 @@ def test_the_order_written_is_the_order_of_the_data(saved, order):
     assert "model's own order, (N, H, W, C)" in model.notes[0]
 
 
+@pytest.mark.parametrize(
+    "names", ["n c h w", "batch channels height width", "B Channels Rows Cols", "N c H w"]
+)
+def test_other_spellings_of_the_roles_mean_the_same(saved, names):
+    source, _, path = saved
+    n, c, h, w = names.split()
+    model = vs.load(path, f"({n}, {c}, {h}?, {w}?)")
+    x = noise((2, 10, 6, 3))
+    assert_close(only(model(x.transpose(0, 3, 1, 2))), tf.transpose(source(x), (0, 3, 1, 2)))
+    assert not model.accepts(**{w: 3})
+
+
+@pytest.mark.parametrize("spec", ["(b, height?, width?, depth)", "(b, n?, w?, c)", "(N, H?, W?, h)"])
+def test_a_spelling_in_doubt_takes_its_role_from_its_place(saved, spec):
+    source, _, path = saved
+    x = noise((2, 10, 6, 3))
+    assert_close(only(vs.load(path, spec)(x)), source(x))
+
+
 def test_a_layout_that_the_graph_does_not_show_is_asked_for():
     function = tf.function(tf.tanh).get_concrete_function(tf.TensorSpec([None] * 4))
     with pytest.raises(vs.SpecError, match="--model-layout"):
