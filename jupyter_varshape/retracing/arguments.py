@@ -9,7 +9,7 @@ from typing import Any, TypeGuard
 import numpy as np
 import tensorflow as tf
 
-from jupyter_varshape.bridge import private
+from jupyter_varshape.retracing import internals
 
 Scalar = bool | int | float | complex | str | bytes | None
 Shape = tuple[int | None, ...] | None
@@ -66,7 +66,7 @@ Arguments = tuple[tuple[str, Argument], ...]
 
 GONE = "object that is gone"
 
-_described: weakref.WeakKeyDictionary[private.Concrete, Arguments] = weakref.WeakKeyDictionary()
+_described: weakref.WeakKeyDictionary[internals.Concrete, Arguments] = weakref.WeakKeyDictionary()
 
 
 def is_scalar(value: object) -> TypeGuard[Scalar]:
@@ -74,14 +74,14 @@ def is_scalar(value: object) -> TypeGuard[Scalar]:
     return value is None or type(value) in (bool, int, float, complex, str, bytes)
 
 
-def arguments_of(concrete: private.Concrete) -> Arguments:
+def arguments_of(concrete: internals.Concrete) -> Arguments:
     if concrete not in _described:
         constants = cache(lambda: _scalar_constants(concrete.graph))
-        _described[concrete] = describe(private.argument_types(concrete), constants)
+        _described[concrete] = describe(internals.argument_types(concrete), constants)
     return _described[concrete]
 
 
-def describe(types: dict[str, private.TraceType], constants: Callable[[], list[Any]] = list) -> Arguments:
+def describe(types: dict[str, internals.TraceType], constants: Callable[[], list[Any]] = list) -> Arguments:
     return tuple((name, _describe(kind, constants)) for name, kind in types.items())
 
 
@@ -89,23 +89,23 @@ def shape_of(shape: tf.TensorShape) -> Shape:
     return None if shape.rank is None else tuple(shape.as_list())
 
 
-def _describe(kind: private.TraceType, constants: Callable[[], list[Any]]) -> Argument:
-    if container := private.container_of(kind):
+def _describe(kind: internals.TraceType, constants: Callable[[], list[Any]]) -> Argument:
+    if container := internals.container_of(kind):
         name, items = container
         if not all(map(is_scalar, items)):
             name, items = "mapping", {repr(key): item for key, item in items.items()}
         return Nest(name, tuple((key, _describe(item, constants)) for key, item in items.items()))
-    if private.is_python_object(kind):
+    if internals.is_python_object(kind):
         return _describe_python(kind, constants)
     if isinstance(kind, tf.data.IteratorSpec | tf.data.DatasetSpec):
         name = "iterator" if isinstance(kind, tf.data.IteratorSpec) else "dataset"
-        return Nest(name, (("element_spec", _describe(private.element_type_of(kind), constants)),))
+        return Nest(name, (("element_spec", _describe(internals.element_type_of(kind), constants)),))
     return _describe_tensor(kind) or Spec(type(kind).__name__, repr(kind))
 
 
-def _describe_tensor(spec: private.TraceType) -> Tensor | None:
+def _describe_tensor(spec: internals.TraceType) -> Tensor | None:
     details: dict[str, str] = {}
-    if private.is_variable(spec):
+    if internals.is_variable(spec):
         kind, details = "variable", {"trainable": str(spec.trainable), "alias": str(spec.alias_id)}
     elif isinstance(spec, tf.RaggedTensorSpec):
         kind = "ragged tensor"
@@ -119,9 +119,9 @@ def _describe_tensor(spec: private.TraceType) -> Tensor | None:
     return Tensor(shape_of(spec.shape), spec.dtype.name, kind, tuple(details.items()))
 
 
-def _describe_python(kind: private.TraceType, constants: Callable[[], list[Any]]) -> Value | Object:
-    value = private.python_object_of(kind)
-    if private.is_held_weakly(kind):
+def _describe_python(kind: internals.TraceType, constants: Callable[[], list[Any]]) -> Value | Object:
+    value = internals.python_object_of(kind)
+    if internals.is_held_weakly(kind):
         if value is None:
             return Object(kind, GONE)
         return Object(kind, type(value).__name__, _state_of(value))

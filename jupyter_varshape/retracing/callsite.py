@@ -16,7 +16,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from jupyter_varshape.bridge import private
+from jupyter_varshape.retracing import internals
 
 _PACKAGES = {Path(tf.__file__).parent, Path(__file__).parents[1]}
 _MACHINERY = {*_PACKAGES, *(Path(tf.__file__).parents[1] / name for name in ("keras", "tf_keras"))}
@@ -53,7 +53,7 @@ def is_users(filename: str) -> bool:
 
 
 def calling_line() -> Line:
-    lines = (line for line in private.source_lines() if "__autograph_generated" not in line[0])
+    lines = (line for line in internals.source_lines() if "__autograph_generated" not in line[0])
     filename, number = min(lines, key=lambda line: _distance_from_user(line[0]))
     return Line(_place(filename, number), linecache.getline(filename, number).strip())
 

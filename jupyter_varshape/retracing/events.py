@@ -15,7 +15,7 @@ _MOST_DIFFERENCES = 6
 
 
 @dataclass(frozen=True)
-class Event:
+class WatchEvent:
     kind: Kind
     function: str
     line: str
@@ -26,7 +26,9 @@ class Event:
     inferred: bool
 
 
-def event_here(kind: Kind, function: str, seconds: float, found: list[Difference], doubt: str = "") -> Event:
+def event_here(
+    kind: Kind, function: str, seconds: float, found: list[Difference], doubt: str = ""
+) -> WatchEvent:
     """An event at the user's line of the call in progress."""
     line = calling_line()
     reason = ", ".join(dict.fromkeys(difference.reason for difference in found))
@@ -34,16 +36,16 @@ def event_here(kind: Kind, function: str, seconds: float, found: list[Difference
     if len(found) > len(texts):
         texts.append(f"and {len(found) - len(texts)} more")
     cause = "; ".join(texts) + (f" ({doubt})" if doubt else "")
-    return Event(kind, function, line.place, line.source, seconds, reason, cause, kind == "compile")
+    return WatchEvent(kind, function, line.place, line.source, seconds, reason, cause, kind == "compile")
 
 
 class Log:
     def __init__(self, bound: int) -> None:
-        self.events: deque[Event] = deque(maxlen=bound)
+        self.events: deque[WatchEvent] = deque(maxlen=bound)
         self.counts: Counter[Kind] = Counter()
         self.seconds: defaultdict[Kind, float] = defaultdict(float)
 
-    def add(self, event: Event) -> None:
+    def add(self, event: WatchEvent) -> None:
         self.events.append(event)
         self.counts[event.kind] += 1
         self.seconds[event.kind] += event.seconds
@@ -53,6 +55,6 @@ class Log:
         total = self.counts.total()
         return pd.DataFrame(
             [astuple(event) for event in self.events],
-            columns=[column.name for column in fields(Event)],
+            columns=[column.name for column in fields(WatchEvent)],
             index=pd.RangeIndex(total - len(self.events), total),
         )

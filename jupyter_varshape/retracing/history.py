@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from jupyter_varshape.bridge import private
+from jupyter_varshape.retracing import internals
 from jupyter_varshape.retracing.arguments import Arguments, arguments_of, describe
 from jupyter_varshape.retracing.differences import Difference, Reason, closest, differences
 from jupyter_varshape.retracing.origin import Origin, origin_of
@@ -24,7 +24,7 @@ class History:
     trace_reasons: Counter[Reason] = field(default_factory=Counter)
     compiles_per_shape: bool = False
 
-    def cover(self, concrete: private.Concrete) -> None:
+    def cover(self, concrete: internals.Concrete) -> None:
         self.calls[arguments_of(concrete)] = None
         parameters = concrete.function_type.parameters.values()
         self.keyword_only |= {p.name for p in parameters if p.kind is inspect.Parameter.KEYWORD_ONLY}
@@ -33,12 +33,14 @@ class History:
 class Histories:
     def __init__(self) -> None:
         self._by_source: dict[Hashable, History] = {}
-        self._by_function: weakref.WeakKeyDictionary[private.Function, History] = weakref.WeakKeyDictionary()
+        self._by_function: weakref.WeakKeyDictionary[internals.Function, History] = (
+            weakref.WeakKeyDictionary()
+        )
 
     def all(self) -> list[History]:
         return list(self._by_source.values())
 
-    def of(self, function: private.Function) -> History:
+    def of(self, function: internals.Function) -> History:
         if function not in self._by_function:
             origin = origin_of(function)
             history = self._by_function[function] = self._by_source.setdefault(origin.key, History(origin))
@@ -48,15 +50,15 @@ class Histories:
                     name for name, now in origin.reads.items() if earlier.get(name) != now
                 }
                 history.origin = origin
-            for concrete in private.traces_of(function):
+            for concrete in internals.traces_of(function):
                 history.cover(concrete)
         return self._by_function[function]
 
-    def explain(self, trace: private.Trace) -> tuple[History, list[Difference]]:
+    def explain(self, trace: internals.Tracing) -> tuple[History, list[Difference]]:
         sources = len(self._by_source)
         history = self.of(trace.function)
         history.cover(trace.concrete)
-        earlier = private.traces_of(trace.function)
+        earlier = internals.traces_of(trace.function)
         context = earlier.pop(trace.concrete)
         if earlier:
             requested = describe(trace.requested)
@@ -72,7 +74,7 @@ class Histories:
         return history, found
 
 
-def _context_differences(old: private.Context, new: private.Context) -> list[Difference]:
+def _context_differences(old: internals.Context, new: internals.Context) -> list[Difference]:
     found = []
     if old.may_create_variables != new.may_create_variables:
         found.append(Difference(Reason.VARIABLES, "the first trace created variables, so a second follows"))

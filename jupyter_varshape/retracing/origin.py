@@ -11,8 +11,7 @@ from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any
 
-from jupyter_varshape.bridge import private
-from jupyter_varshape.retracing import callsite
+from jupyter_varshape.retracing import callsite, internals
 from jupyter_varshape.retracing.arguments import is_scalar
 
 
@@ -64,12 +63,12 @@ class Origin:
     reads: dict[str, Identity] = field(default_factory=dict)  # what it takes from outside its arguments
 
 
-def origin_of(function: private.Function) -> Origin:
+def origin_of(function: internals.Function) -> Origin:
     """To be called while the function runs, as it reads the stack."""
     source, instance, bound = _unwrap(function.python_function)
     code = getattr(source, "__code__", None)
     is_users = isinstance(code, CodeType) and callsite.is_users(code.co_filename)
-    options = private.options_of(function)
+    options = internals.options_of(function)
     name = getattr(source, "__qualname__", type(source).__name__).rpartition("<locals>.")[2]
 
     if not is_users and (call := callsite.keras_call()):
@@ -83,7 +82,7 @@ def origin_of(function: private.Function) -> Origin:
         expression = _method_expression(instance, method_name)
     else:
         expression = callsite.expression_for(function)
-    restored = private.is_restored(function)
+    restored = internals.is_restored(function)
     # A library's functions share their code with unrelated ones, as every loaded function does.
     key = (code, source.__code__.co_filename) if is_users else (Identity(source), Identity(instance))
     defaults = _defaults(function)
@@ -109,7 +108,7 @@ def _unwrap(source: Any) -> tuple[Any, object, dict[str, object]]:
     bound: dict[str, object] = {}
     while True:
         if inspect.ismethod(source):
-            instance = bound["self"] = private.method_instance(source.__self__)
+            instance = bound["self"] = internals.method_instance(source.__self__)
             source = source.__func__
         elif isinstance(source, functools.partial):
             bound |= {f"argument {i}": value for i, value in enumerate(source.args)} | source.keywords
@@ -120,10 +119,10 @@ def _unwrap(source: Any) -> tuple[Any, object, dict[str, object]]:
             return source, instance, bound
 
 
-def _method_name(function: private.Function, instance: object) -> str | None:
+def _method_name(function: internals.Function, instance: object) -> str | None:
     for cls in type(instance).__mro__:
         for name, member in vars(cls).items():
-            if private.is_function(member) and private.is_bound_from(function, member):
+            if internals.is_function(member) and internals.is_bound_from(function, member):
                 return name
     return None
 
@@ -135,7 +134,7 @@ def _method_expression(instance: object, name: str) -> str | None:
     return owner and f"type({owner}).{name}"
 
 
-def _defaults(function: private.Function) -> dict[str, object]:
+def _defaults(function: internals.Function) -> dict[str, object]:
     with suppress(TypeError, ValueError):
         parameters = inspect.signature(function.python_function).parameters.values()
         return {p.name: p.default for p in parameters if p.default is not p.empty}

@@ -4,13 +4,13 @@ import threading
 import weakref
 from collections.abc import Callable
 
-from jupyter_varshape.bridge import private
+from jupyter_varshape.retracing import internals
 from jupyter_varshape.retracing.compiles import Compile, compiles
 from jupyter_varshape.retracing.differences import Difference, Reason
 from jupyter_varshape.retracing.events import Kind, Log, event_here
 from jupyter_varshape.retracing.history import Histories, History
 
-Selection = Callable[[private.Function | None], bool]
+Selection = Callable[[internals.Function | None], bool]
 
 
 class Recorder:
@@ -21,20 +21,20 @@ class Recorder:
         self._selects = selects
         self._start = 0
         # By runtime name, as nested functions and gradients run without their tf.function on the stack.
-        self._owners: dict[str, weakref.ref[private.Function]] = {}
+        self._owners: dict[str, weakref.ref[internals.Function]] = {}
 
     def start(self) -> None:
-        self._start = private.next_serial()
-        private.hooks.add(self)
+        self._start = internals.next_serial()
+        internals.hooks.add(self)
 
     def stop(self) -> None:
-        private.hooks.remove(self)
+        internals.hooks.remove(self)
 
-    def adopt(self, function: private.Function, concrete: private.Concrete) -> None:
-        if private.options_of(function).get("jit_compile"):
-            self._owners[private.name_of(private.atomic_of(concrete))] = weakref.ref(function)
+    def adopt(self, function: internals.Function, concrete: internals.Concrete) -> None:
+        if internals.options_of(function).get("jit_compile"):
+            self._owners[internals.name_of(internals.atomic_of(concrete))] = weakref.ref(function)
 
-    def traced(self, trace: private.Trace) -> None:
+    def traced(self, trace: internals.Tracing) -> None:
         with self.lock:
             self.adopt(trace.function, trace.concrete)
             if not self._selects(trace.function):
@@ -49,26 +49,26 @@ class Recorder:
                 )
             self._record("trace", history, trace.function.name, trace.seconds, found)
 
-    def ran(self, run: private.Run) -> None:
+    def ran(self, run: internals.Execution) -> None:
         found = compiles.caused_by(run)
         for compile in found:
             self._compiled(compile, run.seconds / len(found))
 
     def _compiled(self, compile: Compile, seconds: float) -> None:
-        name = private.name_of(compile.part)
+        name = internals.name_of(compile.part)
         doubts = (
             ["going by the arguments of the function round it"]
             if compile.nested and compile.open_shapes
             else []
         )
-        if private.serial_of(compile.part) < self._start:
+        if internals.serial_of(compile.part) < self._start:
             if not compile.open_shapes:
                 return  # its only compile came with its first call
             doubts.append("unless it was compiled before the watch")
         with self.lock:
-            forward = private.forward_name_of(compile.part)
+            forward = internals.forward_name_of(compile.part)
             owner = self._owners.get(forward or name)
-            running = private.running_function()
+            running = internals.running_function()
             function = (owner and owner()) or running
             if function and not compile.nested:
                 self._owners[name] = weakref.ref(function)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from html import escape
 
-from jupyter_varshape.retracing.events import Event, Log
+from jupyter_varshape.retracing.events import Log, WatchEvent
 
 _SHOWN = 20
 _HEADINGS = ("function", "line", "event", "cost", "cause")
@@ -13,7 +13,7 @@ _LEFT = "text-align: left; vertical-align: top"
 @dataclass(frozen=True)
 class Report:
     headline: str
-    events: list[Event]
+    events: list[WatchEvent]
     advice: str
 
     def text(self) -> str:
@@ -49,12 +49,12 @@ def report_of(log: Log, advice: str) -> Report:
     return Report(f"{headline}.{shown}", events, advice)
 
 
-def _cells(event: Event) -> tuple[str, str, str, str, str]:
+def _cells(event: WatchEvent) -> tuple[str, str, str, str, str]:
     kind = f"{event.kind} (inferred)" if event.inferred else event.kind
     return event.function, event.line, kind, _duration(event.seconds), event.cause
 
 
-def _row(event: Event) -> str:
+def _row(event: WatchEvent) -> str:
     function, line, *rest = map(escape, _cells(event))
     cells = function, f"{line}<br><code>{escape(event.source)}</code>", *rest
     return "<tr>" + "".join(f'<td style="{_LEFT}">{cell}</td>' for cell in cells) + "</tr>"

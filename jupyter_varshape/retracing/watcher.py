@@ -5,36 +5,25 @@ from typing import Self
 
 import pandas as pd
 
-from jupyter_varshape.bridge import private
 from jupyter_varshape.errors import InputError
-from jupyter_varshape.retracing import callsite
+from jupyter_varshape.retracing import callsite, internals
 from jupyter_varshape.retracing.advice import advice_for
 from jupyter_varshape.retracing.recorder import Recorder, Selection
 from jupyter_varshape.retracing.report import Report, report_of
-
-MAX_EVENTS = 1000
-
-
-def watch(function: object = None, *, max_events: int = MAX_EVENTS) -> "Watch":
-    """Record the traces and XLA compiles inside a `with` block, on every thread, and say why each came.
-
-    `function` narrows it to one tf.function, one method, or the predict, fit and evaluate of one Keras model.
-    """
-    return Watch(function, max_events=max_events)
 
 
 class Watch:
     """What `watch` returns. It can be read inside its block and after it."""
 
-    def __init__(self, function: object = None, *, max_events: int = MAX_EVENTS) -> None:
+    def __init__(self, function: object, max_events: int) -> None:
         if not isinstance(max_events, int) or max_events < 0:
             raise InputError(f"max_events must be a whole number from 0 up, not {max_events!r}.")
-        if private.is_function(unbound := getattr(function, "__func__", None)):
+        if internals.is_function(unbound := getattr(function, "__func__", None)):
             function = unbound  # the method of an extension type
         self._recorder = Recorder(_selection(function), max_events)
         self._open = False
-        if private.is_function(function):
-            for concrete in private.traces_of(function):
+        if internals.is_function(function):
+            for concrete in internals.traces_of(function):
                 self._recorder.adopt(function, concrete)
 
     def __enter__(self) -> Self:
@@ -84,19 +73,19 @@ class Watch:
 def _selection(target: object) -> Selection:
     if target is None:
         return lambda function: True
-    if not (private.is_function(target) or callsite.is_keras_model(target)):
+    if not (internals.is_function(target) or callsite.is_keras_model(target)):
         raise InputError(
             f"watch() takes a tf.function or a Keras model, not a {type(target).__name__}. "
             "With no argument it watches every tf.function."
         )
     reference = weakref.ref(target)
 
-    def is_target(function: private.Function | None) -> bool:
+    def is_target(function: internals.Function | None) -> bool:
         watched = reference()
         if function is None or watched is None:
             return False
-        if private.is_function(watched):
-            return function is watched or private.is_bound_from(function, watched)
+        if internals.is_function(watched):
+            return function is watched or internals.is_bound_from(function, watched)
         call = callsite.keras_call()
         return call is not None and call[0] is watched
 
