@@ -1,4 +1,4 @@
-"""`%%varshape`, `%varshape` and `%%varshape_watch`."""
+"""`%%varshape` and `%varshape`."""
 
 from __future__ import annotations
 
@@ -9,27 +9,21 @@ from contextlib import ExitStack, suppress
 import IPython
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, needs_local_scope, no_var_expand
-from IPython.display import display
 
-import jupyter_varshape
 from jupyter_varshape.errors import InputError, not_among
 from jupyter_varshape.ui import views
 from jupyter_varshape.ui.arguments import HelpShown, Parser
-from jupyter_varshape.ui.cells import run_in
 from jupyter_varshape.ui.commands import COMMANDS, Command, name_option
 from jupyter_varshape.ui.document import Block, Column, Document, Paragraph, Table
 from jupyter_varshape.ui.naming import MODEL_HELP, bind, loaded
 from jupyter_varshape.ui.notebook import Notebook, Terminal
-from jupyter_varshape.ui.words import split, value_of
+from jupyter_varshape.ui.watching import WATCH, install_watch
+from jupyter_varshape.ui.words import split
 
 _DECLARE = Parser("%%varshape", "Declare a model's shapes in the cell, bind it to a name and explore it.")
 _DECLARE.add_model(MODEL_HELP, spec=False)
 name_option("the name to bind; by default the model's own")(_DECLARE)
 _DECLARE.add_runtime()
-
-_WATCH = Parser("%%varshape_watch", "Run the cell, and report its traces and XLA compiles with their causes.")
-_WATCH.add_word("function", "FUNCTION", "watch only this tf.function or Keras model", nargs="?")
-name_option("bind the watch to this name")(_WATCH)
 
 
 def register(shell: InteractiveShell) -> None:
@@ -45,6 +39,7 @@ class VarshapeMagics(Magics):
         self.host = Notebook(shell) if hasattr(shell, "kernel") else Terminal(shell)
         self.installed = ExitStack()
         self.installed.callback(self.host.close)
+        install_watch(shell, self.installed)
         if IPython.version_info >= (8, 6):  # the first with such matchers
             from jupyter_varshape.ui.completion import Completer
 
@@ -93,27 +88,6 @@ class VarshapeMagics(Magics):
                 return _command(name).action(self.host, _command(name).parser.parse(words))
         return None
 
-    @no_var_expand
-    @cell_magic("varshape_watch")
-    def watch(self, line: str, cell: str) -> None:
-        """Run the cell, and report its traces and XLA compiles, their causes, and the code that ends them.
-
-        `%%varshape_watch FUNCTION` watches one tf.function or Keras model. `--as NAME` keeps the watch.
-        """
-        shell = self.host.shell
-        with suppress(HelpShown):
-            arguments = _WATCH.parse(split(line, shell.user_ns))
-            watch = jupyter_varshape.watch(arguments.function and value_of(arguments.function, shell.user_ns))
-            if arguments.name:
-                shell.user_ns[arguments.name] = watch
-            try:
-                with watch:
-                    value = run_in(shell, cell)
-                if value is not None:
-                    display(value)
-            finally:
-                display(watch)
-
     def _models(self) -> list[Block]:
         rows = [[name, model.summary, str(model.stats)] for name, model in self.host.models().items()]
         if not rows:
@@ -128,7 +102,7 @@ def _command(name: str) -> Command:
 
 
 def _commands() -> list[Block]:
-    parsers = [_DECLARE, *(command.parser for command in COMMANDS.values()), _WATCH]
+    parsers = [_DECLARE, *(command.parser for command in COMMANDS.values()), WATCH]
     rows = [[parser.prog, parser.description or ""] for parser in parsers]
     return [
         Table([Column("Command", "code"), Column("What it does", "prose")], rows),

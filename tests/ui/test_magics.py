@@ -144,6 +144,14 @@ def test_watch_runs_the_cell_as_it_is_and_reports(shell, run):
     assert len(shell.user_ns["kept"]) == 2
 
 
+def test_watch_takes_a_cell_that_awaits(shell, run):
+    run("import asyncio, tensorflow as tf\ndouble = tf.function(lambda x: 2 * x)")
+    cell = "double(1)\nawait asyncio.sleep(0.001)\nkept = double(2)\nawait asyncio.sleep(0, 'the last value')"
+    output = run(f"%%varshape_watch\n{cell}")
+    assert "2 traces" in output and "the last value" in output
+    assert shell.user_ns["kept"] == 4
+
+
 def test_watch_reports_also_when_the_cell_raises(shell, run, capsys):
     run("import tensorflow as tf\ndouble = tf.function(lambda x: 2 * x)")
     result = shell.run_cell("%%varshape_watch double\ndouble(tf.ones(2))\n1 / 0")
