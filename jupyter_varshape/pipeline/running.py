@@ -21,8 +21,9 @@ from jupyter_varshape.pipeline.ahead import Budget, map_ahead
 from jupyter_varshape.pipeline.bucketing import Bucketing
 from jupyter_varshape.pipeline.feeder import Feeder, Plan, ShapeKey
 from jupyter_varshape.pipeline.grouping import group_alike
-from jupyter_varshape.pipeline.results import Result, Summary, save_results
+from jupyter_varshape.pipeline.results import Result, Summary
 from jupyter_varshape.pipeline.samples import Sample, Samples
+from jupyter_varshape.pipeline.saving import save_results
 
 # All in elements of the input. Past a batch's worth, a larger batch only spills out of the processor's cache.
 _BATCH_ELEMENTS = 3 * 256 * 256
