@@ -56,8 +56,13 @@ class RemotePath:
         return f"{self}/".startswith(f"{other}/")
 
     def exists(self) -> bool:
-        with _gfile() as gfile:
-            return bool(gfile.exists(self.url))
+        # For ram://, gfile.exists is also true of the mere start of a name.
+        try:
+            with _gfile() as gfile:
+                gfile.stat(self.url)
+        except FileNotFoundError:
+            return self.is_dir()
+        return True
 
     def is_dir(self) -> bool:
         with _gfile() as gfile:
