@@ -56,20 +56,19 @@ class RemotePath:
         return f"{self}/".startswith(f"{other}/")
 
     def exists(self) -> bool:
-        # For ram://, gfile.exists is also true of the mere start of a name.
-        try:
-            with _gfile() as gfile:
-                gfile.stat(self.url)
-        except FileNotFoundError:
-            return self.is_dir()
-        return True
+        return self.is_file() or self.is_dir()
 
     def is_dir(self) -> bool:
         with _gfile() as gfile:
-            return bool(gfile.isdir(self.url))
+            if not gfile.isdir(self.url):
+                return False
+            # The in-memory file system takes the mere start of any name for a folder.
+            is_sure = not self.url.startswith("ram://")
+            return is_sure or self in self.parent.iterdir() or any(gfile.glob(f"{self}/*"))
 
     def is_file(self) -> bool:
-        return self.exists() and not self.is_dir()
+        with _gfile() as gfile:
+            return bool(gfile.exists(self.url) and not gfile.isdir(self.url))
 
     def iterdir(self) -> Iterator[RemotePath]:
         with _gfile() as gfile:
