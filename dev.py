@@ -31,7 +31,9 @@ def install(extra: str) -> None:
     if receipt.exists() and receipt.read_text() == wanted:
         return
     print(f"Installing into {ENVIRONMENT}. The first time takes a few minutes.", flush=True)
-    venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
+    # Made again by another Python, a working environment would become a mixture of the two.
+    if not (PYTHON.exists() and any(ENVIRONMENT.glob("installed-*"))):
+        venv.create(ENVIRONMENT, clear=not PYTHON.exists(), with_pip=True, symlinks=os.name != "nt")
     pip = [PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     if subprocess.call([*pip, "--editable", f".[{extra}]"], cwd=ROOT):
         sys.exit("The install failed: pip's message is above.")

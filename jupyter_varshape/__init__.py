@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from jupyter_varshape.bridge.importing import import_tensorflow
 from jupyter_varshape.errors import InputError, ModelError, ShapeError, SpecError, VarshapeError
 from jupyter_varshape.model import Model, load
 from jupyter_varshape.rules.op import Op
@@ -30,6 +31,7 @@ _NEED_TENSORFLOW = {"images": "jupyter_varshape.pipeline.dataset", "watch": "jup
 
 def __getattr__(name: str) -> Any:
     if name in _NEED_TENSORFLOW:
+        import_tensorflow()
         return getattr(import_module(_NEED_TENSORFLOW[name]), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
