@@ -14,6 +14,7 @@ from tests.ui import models
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RELEASED_PAGES = sorted(ROOT.glob("tests/released/*/snippets/*.md"))  # their programs must keep working
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -36,7 +37,9 @@ def shell(examples, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name
+    "page",
+    [page for page in PAGES + RELEASED_PAGES if BLOCK.search(page.read_text("utf-8"))],
+    ids=lambda page: f"{page.parents[1].name}-{page.name}" if page in RELEASED_PAGES else page.name,
 )
 def test_the_snippets_run(page, shell):
     for block in BLOCK.findall(page.read_text("utf-8")):
