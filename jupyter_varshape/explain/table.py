@@ -18,8 +18,9 @@ from jupyter_varshape.graph.nodes import Node, Ref
 from jupyter_varshape.graph.values import ITEM_BYTES
 from jupyter_varshape.rules.facts import Requirement
 from jupyter_varshape.rules.tensor import Shape
+from jupyter_varshape.symbolic.conditions import Condition, conjuncts
 from jupyter_varshape.symbolic.evaluate import Program
-from jupyter_varshape.symbolic.expr import Dim, Expr
+from jupyter_varshape.symbolic.expr import Dim, Expr, linear
 from jupyter_varshape.symbolic.printing import show_shape
 from jupyter_varshape.symbolic.terms import by_age, symbols_of
 
@@ -71,10 +72,9 @@ class Table:
     ) -> None:
         self.walk = walk
         groups: dict[str, list[Node]] = {}
-        self._fed: set[str] = set()
+        self._listed = _listed_nodes(walk, requirements, layers or {})
         for name, node in walk.graph.nodes.items():
-            if walk.is_fed(name):
-                self._fed.add(name)
+            if name in self._listed:
                 row = layers[name] if layers else name
                 groups[row] = members = groups.pop(row, [])  # a row stands where its last op does
                 members.append(node)
@@ -106,12 +106,12 @@ class Table:
                     source = row_of.get(ref[0], ref[0])
                     if (
                         source != row
-                        and ref[0] in self._fed
+                        and ref[0] in self._listed
                         and not (row_of and row.startswith(f"{source}/"))
                     ):
                         leaving.setdefault(source, []).append(ref)
         for ref in graph.outputs.values():
-            if ref[0] in self._fed:
+            if ref[0] in self._listed:
                 leaving.setdefault(row_of.get(ref[0], ref[0]), []).append(ref)
 
         def result(row: str, nodes: list[Node]) -> Ref:
@@ -126,20 +126,20 @@ class Table:
     def _conditions(self, requirements: Sequence[Requirement]) -> dict[str, str]:
         """Where a broadcast would be an accident, the stricter of its two conditions says it all."""
         accidents = {each.sides for each in requirements if each.cause == "broadcast"} - {()}
-        found: dict[str, dict[str, None]] = {}
+        found: dict[str, list[Requirement]] = {}
         for each in requirements:
             if each.node and not (each.cause == "mismatch" and each.sides in accidents):
-                never = "unknown" if each.kind == "unknown" else "no size"
-                text = never if each.condition is False else str(each.condition)
-                found.setdefault(self._row_of.get(each.node.name, each.node.name), {})[text] = None
-        return {row: ", ".join(texts) for row, texts in found.items()}
+                found.setdefault(self._row_of.get(each.node.name, each.node.name), []).append(each)
+        return {row: _condition_text(own) for row, own in found.items()}
 
     def _count_parameters(self) -> list[int]:
         """Weights count for the first row that uses them. In a frozen graph they are the float constants."""
         nodes, tensors = self.walk.graph.nodes, self.walk.tensors
-        has_variables = any(node.op in _VARIABLES and name not in self._fed for name, node in nodes.items())
+        has_variables = any(
+            node.op in _VARIABLES and name not in self._listed for name, node in nodes.items()
+        )
         holders = _VARIABLES if has_variables else {"Const"}
-        seen, counts = set(self._fed), []
+        seen, counts = set(self._listed), []
         for members in self.groups.values():
             total, pending = 0, list(members)
             while pending:
@@ -222,6 +222,33 @@ class Table:
             "multiply_adds": multiply_adds,
             "condition": self._conditions_shown,
         }
+
+
+def _listed_nodes(walk: Walk, requirements: Sequence[Requirement], layers: Mapping[str, str]) -> set[str]:
+    """Those that the data goes through. A layer that only sizes reach is listed too, if it can be blamed."""
+    nodes = walk.graph.nodes
+    fed = set(filter(walk.is_fed, nodes))
+    blamable = {each.node.name for each in requirements if each.node and each.node.name in nodes} - fed
+    if not blamable:
+        return fed
+    rows = {layers.get(name, name) for name in fed}
+    return fed | {name for name in blamable if layers.get(name, name) not in rows}
+
+
+def _condition_text(requirements: Sequence[Requirement]) -> str:
+    """Of several bounds on one formula, only the tightest."""
+    texts: dict[object, tuple[int, str]] = {}
+    for each in requirements:
+        if each.condition is False:
+            text = "unknown" if each.kind == "unknown" else "no size"
+            texts[text] = 0, text
+        for part in conjuncts(each.condition):
+            if isinstance(part, Condition):
+                slack, terms = linear(part.args[0]) if part.op == "ge" else (0, {})
+                bounded = frozenset(terms.items()) or part
+                if bounded not in texts or slack < texts[bounded][0]:
+                    texts[bounded] = slack, str(part)
+    return ", ".join(text for _, text in texts.values())
 
 
 def _elements(shape: Lengths) -> int | None:

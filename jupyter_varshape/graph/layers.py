@@ -14,7 +14,18 @@ _INTERNAL = re.compile(
 )
 _CONTROL = re.compile(r"/(while|cond)(_\d+)?(/dropout)?(?=/|$)")  # it stands between a layer and its ops
 _PASSING = frozenset(["Identity", "IdentityN", "NoOp"])
-_PLUMBING = _PASSING | {"Cast", "ExpandDims", "Squeeze", "Reshape", "BiasAdd"}
+_PLUMBING = _PASSING | {
+    "Cast",
+    "ExpandDims",
+    "Squeeze",
+    "Reshape",
+    "BiasAdd",
+    "Switch",
+    "Merge",
+    "Enter",
+    "Exit",
+}
+_GATHERS = frozenset(["Gather", "GatherV2"])
 
 # The first of these ops that a layer has gives it its kind. {} stands for the number of spatial axes.
 _KINDS = {
@@ -29,18 +40,31 @@ _KINDS = {
     "ConcatV2": "Concatenate",
     "Pad": "ZeroPadding",
 }
+_BY_RANK = {
+    "global_average_pooling": "GlobalAveragePooling",
+    "global_max_pooling": "GlobalMaxPooling",
+    "spatial_dropout": "SpatialDropout",
+    "up_sampling": "UpSampling",
+    "cropping": "Cropping",
+}
+# Where the ops do not tell: the scopes that TensorFlow opens, and the names that Keras gives by default.
 _SCOPE_KINDS = {
     "moments": "Normalization",
     "batchnorm": "BatchNormalization",
-    "Repeat": "UpSampling",
+    "repeat": "UpSampling",
     "rescaling": "Rescaling",
     "flatten": "Flatten",
     "p_re_lu": "PReLU",
     "group_normalization": "GroupNormalization",
     "normalization": "Normalization",
+    "layer_normalization": "LayerNormalization",
+    "dropout": "Dropout",
+    "gelu": "Gelu",
+    **{f"{name}{rank}d": f"{kind}{rank}D" for name, kind in _BY_RANK.items() for rank in (1, 2, 3)},
 }
+_OP_KINDS = {"Placeholder": "Input", "AddV2": "Add", "Mul": "Multiply", "Sub": "Subtract"}
 _CELLS = {"lstm": "LSTM", "gru": "GRU", "simple_rnn": "SimpleRNN"}
-_TELLING_SCOPE = re.compile(rf"/({'|'.join(_SCOPE_KINDS)})[_\d]*/")
+_TELLING_SCOPE = re.compile(rf"(?<![^ /])({'|'.join(_SCOPE_KINDS)})[_\d]*/", re.IGNORECASE)
 
 
 def name_layers(graph: Graph) -> dict[str, str]:
@@ -102,6 +126,8 @@ def _is_internal(parts: Sequence[str], nodes: Container[str]) -> bool:
 
 
 def _outside_internals(scope: str, root: str | None, nodes: Container[str]) -> tuple[str, ...]:
+    while _CONTROL.search(scope.rpartition("/")[0]) and scope in nodes:  # an op's own Switch or Enter
+        scope = scope.rpartition("/")[0]
     parts = _CONTROL.sub("", scope).split("/") if scope else []
     start = int(parts[:1] == [root])
     for end in range(start + 1, len(parts)):
@@ -119,12 +145,36 @@ def kind_of(nodes: Sequence[Node], rank: int) -> str:
         return "MultiHeadAttention"
     if "DepthwiseConv2dNative" in ops and "Conv2D" in ops:
         return f"SeparableConv{rank - 2}D"
+    if (
+        any(node.op.startswith("FusedBatchNorm") and node.attr("is_training") for node in nodes)
+        and "Reshape" in ops
+    ):
+        return "LayerNormalization"  # Keras 2 has the kernel of batch norm compute it
     if not _KINDS.keys().isdisjoint(ops):
         return next(kind for op, kind in _KINDS.items() if op in ops).format(max(rank - 2, 1))
     if scope := _TELLING_SCOPE.search(" ".join([node.name for node in nodes])):
-        return _SCOPE_KINDS[scope[1]]
-    telling = [op for op in ops if op not in _PLUMBING] or [op for op in ops if op not in _PASSING] or ops
-    return {"Placeholder": "Input", "AddV2": "Add"}.get(telling[-1], telling[-1])
+        return _SCOPE_KINDS[scope[1].lower()]
+    telling = [node for node in nodes if node.op not in _PLUMBING]
+    last = (telling or [node for node in nodes if node.op not in _PASSING] or nodes)[-1]
+    return _kind_of_arithmetic(telling, nodes) or _OP_KINDS.get(last.op, last.op)
+
+
+def _kind_of_arithmetic(telling: Sequence[Node], nodes: Sequence[Node]) -> str | None:
+    """The layers that are a few plain ops."""
+    computed = {node.name for node in nodes if node.op not in ("Const", "ReadVariableOp")}
+
+    def is_stored(node: Node, place: int) -> bool:
+        name, scope = node.inputs[place][0], node.name.rpartition("/")[0]
+        return name not in computed and name.startswith(f"{scope}/")
+
+    ops = [node.op for node in telling]
+    if any(node.op in _GATHERS and is_stored(node, 0) for node in telling[-1:]):
+        return "Embedding"
+    if ops == ["Mul", "AddV2"] and all(is_stored(node, 1) for node in telling):
+        return "Rescaling"
+    if ops == ["Mul", "Sigmoid", "Mul"]:
+        return "Swish"
+    return None
 
 
 def _kind_of_loop(loop: Node) -> str:

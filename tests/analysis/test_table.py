@@ -42,6 +42,54 @@ def test_rows_from_the_failing_one_on_have_no_numbers(saved):
     assert table.loc["grow", "shape"] == (1, 8, 6, 4) and table.loc["join", "shape"] is None
 
 
+@pytest.mark.parametrize("keras", [keras, tf_keras], ids=["keras", "tf_keras"])
+def test_kinds_are_the_layers_and_not_their_last_ops(keras, tmp_path):
+    layers = keras.layers
+    stack = [
+        layers.Embedding(9, 4, name="a"),
+        layers.Rescaling(0.5, 1, name="b"),
+        layers.UpSampling1D(),
+        layers.LayerNormalization(),
+        layers.Dropout(0.5),  # Keras 3 leaves no op of it
+        layers.GlobalAveragePooling1D(),
+    ]
+    model = keras.Sequential([keras.Input((None,)), *stack])
+    kinds = list(vs.load(export(model, (None, None), tmp_path / "model")).table()["kind"])
+    wanted = [type(layer).__name__ for layer in stack]
+    assert kinds[1:] == [kind for kind in wanted if keras is tf_keras or kind != "Dropout"]
+
+
+def test_dropout_under_a_learning_phase_is_one_row(shared):
+    table = vs.load(shared / "models/unet_pancreatic").table()
+    assert list(table["kind"][table["name"].str.startswith("dropout")]) == ["Dropout"] * 7
+
+
+@pytest.mark.parametrize("level", ["layer", "op"])
+def test_a_layer_that_only_sizes_reach_has_a_row_if_it_can_be_blamed(level, tmp_path):
+    class Embed(keras.layers.Layer):
+        def __init__(self):
+            super().__init__(name="embed")
+            self.tokens = keras.layers.Embedding(9, 4, name="tokens")
+            self.positions = keras.layers.Embedding(512, 4, name="positions")
+
+        def call(self, ids):
+            return self.tokens(ids) + self.positions(tf.range(tf.shape(ids)[1]))
+
+    source = keras.Sequential([keras.Input((None,)), Embed(), keras.layers.Dense(2)])
+    model = vs.load(export(source, (None, None), tmp_path / "model"), "(N, T?)")
+    [row] = [row for row in model.rows(level, T=100) if row.condition]
+    assert (row.shape, row.parameters, row.condition) == ((100, 4), 512 * 4, "T <= 512")
+    assert level == "op" or (row.name, row.kind) == (model.check(T=600).layer, "Embedding")
+
+
+def test_a_row_shows_only_the_tightest_of_its_bounds(tmp_path):
+    source = keras.Sequential([keras.Input((None, None, 3)), keras.layers.Conv2D(1, 3)])
+    assert (
+        vs.load(export(source, (None, None, None, 3), tmp_path / "m")).rows()[-1].condition
+        == "H >= 3, W >= 3"
+    )
+
+
 def test_a_row_per_op(saved):
     assert {"Conv2D", "MaxPool", "ConcatV2"} <= set(vs.load(saved[2]).table(level="op")["kind"])
 
