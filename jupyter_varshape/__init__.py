@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from jupyter_varshape.bridge.importing import import_tensorflow
-from jupyter_varshape.errors import InputError, ModelError, ShapeError, SpecError, VarshapeError
+from jupyter_varshape.errors import DoubtError, InputError, ModelError, ShapeError, SpecError, VarshapeError
 from jupyter_varshape.model import Model, load
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import shape_rule
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from jupyter_varshape.retracing import watch
 
 __all__ = [
+    "DoubtError",
     "InputError",
     "Model",
     "ModelError",

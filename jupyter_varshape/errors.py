@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from difflib import get_close_matches
+from typing import NamedTuple
 
 
 class VarshapeError(Exception):
@@ -18,6 +19,37 @@ class SpecError(VarshapeError, ValueError):
 
 class ModelError(VarshapeError):
     """The model cannot be read, reshaped, run or exported."""
+
+
+class Answer(NamedTuple):
+    line: str  # for the spec, such as "keep up"
+    effect: str
+
+
+class Doubt(NamedTuple):
+    """One of its `answers` settles it. The first leaves the layer as it was saved."""
+
+    layer: str
+    text: str
+    answers: tuple[Answer, ...]
+
+
+class DoubtError(ModelError):
+    """Reshaping has met constants that may or may not stand for the saved size."""
+
+    def __init__(self, doubts: Sequence[Doubt]) -> None:
+        super().__init__(doubts)
+        self.doubts = list(doubts)
+
+    def __str__(self) -> str:
+        first, *others = self.doubts
+        what = f"{len(self.doubts)} layers. For each, add" if others else f"{first.layer}: {first.text}. Add"
+        lines = [f"The graph does not tell how to reshape {what} one of these lines:"]
+        for doubt in self.doubts:
+            width = max(len(answer.line) for answer in doubt.answers)
+            lines += [f"# {doubt.layer}: {doubt.text}"] * bool(others)
+            lines += [f"  {line:<{width}}  # {effect}" for line, effect in doubt.answers]
+        return "\n".join(lines)
 
 
 class ShapeError(VarshapeError, ValueError):

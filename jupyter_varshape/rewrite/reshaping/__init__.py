@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from jupyter_varshape.analysis.declaration import Declaration
 from jupyter_varshape.analysis.walk import Walk
-from jupyter_varshape.errors import ModelError
+from jupyter_varshape.errors import DoubtError
 from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.rewrite.change import Change
 from jupyter_varshape.rewrite.reshaping import (  # noqa: F401  (they register their proposers)
@@ -29,13 +29,11 @@ from jupyter_varshape.rewrite.reshaping import (  # noqa: F401  (they register t
     windows,
 )
 from jupyter_varshape.rewrite.reshaping.applying import applied
-from jupyter_varshape.rewrite.reshaping.draft import PROPOSERS, Draft, Question
+from jupyter_varshape.rewrite.reshaping.draft import PROPOSERS, Draft
 from jupyter_varshape.rewrite.reshaping.holes import Holes
 from jupyter_varshape.rewrite.reshaping.subject import Subject
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import RULES, Result
-
-_LINES_OFFERED = 12
 
 
 class Reshaped(NamedTuple):
@@ -54,8 +52,8 @@ def reshape(graph: Graph, declared: Declaration, layers: Mapping[str, str]) -> R
         walk = Walk(graph, declared.model_shapes(), rules=dict.fromkeys(RULES, partial(_propose, draft)))
         if not holes.settle(walk):
             break
-    if draft.questions:
-        raise ModelError(_asking(draft.questions))
+    if draft.doubts:
+        raise DoubtError(list(draft.doubts.values()))
     for name in spec.adapt.keys() - draft.adapted:
         raise spec.adapt[name].error(
             f"There is nothing to adapt in {name}. That is for a position table, a fixed pooling window, "
@@ -76,17 +74,3 @@ def _propose(draft: Draft, op: Op) -> Result:
     result = RULES[kind](op) if result is None else result
     draft.note(op, result)
     return result
-
-
-def _asking(questions: Mapping[str, Question]) -> str:
-    layer, first = next(iter(questions.items()))
-    lines = [(f"keep {layer}", first.kept), (f"adapt {layer}", first.adapted)]
-    others = list(questions)[1:]
-    more = f"{', '.join(others[:_LINES_OFFERED])}{', ...' * (len(others) > _LINES_OFFERED)}"
-    return "\n".join(
-        [
-            f"The graph does not tell how to reshape {layer}: {first.doubt}. Add one of these lines:",
-            *(f"  {line:<{len(layer) + 6}}  # {effect}" for line, effect in lines),
-            *[f"These layers need a line too: {more}."] * bool(others),
-        ]
-    )

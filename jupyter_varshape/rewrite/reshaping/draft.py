@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
+from jupyter_varshape.errors import Answer, Doubt
 from jupyter_varshape.graph.nodes import Node, Ref
 from jupyter_varshape.rewrite.change import Change
 from jupyter_varshape.rewrite.reshaping.applying import Edit
@@ -35,12 +36,6 @@ def proposer(*ops: str, first: bool = False) -> Callable[[Proposer], Proposer]:
     return register
 
 
-class Question(NamedTuple):
-    doubt: str
-    kept: str
-    adapted: str
-
-
 class Draft:
     """Its methods speak of the op at hand."""
 
@@ -51,7 +46,7 @@ class Draft:
     def __init__(self, subject: Subject, holes: Holes) -> None:
         self.subject, self.holes = subject, holes
         self.edits: dict[tuple[Node, Hashable], Edit] = {}
-        self.questions: dict[str, Question] = {}
+        self.doubts: dict[str, Doubt] = {}
         self.adapted: set[str] = set()  # the `adapt` lines that had an effect
         self.shapes: dict[Shape, bool] = {}  # of the data and the weights so far, the latest last
         self._holders: dict[Dim, tuple[Ref, int]] = {}  # for a size, the first tensor's axis to have it
@@ -105,7 +100,8 @@ class Draft:
     def ask(self, doubt: str, kept: str, adapted: str) -> bool:
         """Whether the user has chosen the reading that `adapted` tells of."""
         if not (chosen := self.may_adapt()):
-            self.questions.setdefault(self.layer, Question(doubt, kept, adapted))
+            answers = Answer(f"keep {self.layer}", kept), Answer(f"adapt {self.layer}", adapted)
+            self.doubts.setdefault(self.layer, Doubt(self.layer, doubt, answers))
         return chosen
 
     def edit(

@@ -61,7 +61,7 @@ def _means_the_last(draft: Draft, op: Op, axis: int, index: int) -> bool:
             f"it takes index {index} of {size}", f"always {index}", "always the last"
         )
     # A Python loop has left one copy of its body per position. Further positions would be dropped unseen.
-    draft.questions.pop(draft.layer, None)
+    draft.doubts.pop(draft.layer, None)
     draft.pin(0, [axis], IN_TURN)
     op.require_equal(size, saved)
     return False
