@@ -18,7 +18,7 @@ from jupyter_varshape.export.fused import FusedImages
 from jupyter_varshape.export.replacing import replacing
 from jupyter_varshape.export.serving import Serving, spec_of
 from jupyter_varshape.pipeline.feeder import Feeder
-from jupyter_varshape.runtime.program import for_saving
+from jupyter_varshape.runtime.loaded import for_saving
 
 
 def export(feeder: Feeder, path: PathLike, overwrite: bool, options: Mapping[str, Any]) -> None:

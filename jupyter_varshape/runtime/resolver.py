@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import re
 import threading
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,16 +15,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jupyter_varshape.bridge.importing import import_tensorflow
 from jupyter_varshape.bridge.interrupts import uninterrupted
 from jupyter_varshape.errors import InputError, ModelError, not_among
 from jupyter_varshape.formats.source import Source
 from jupyter_varshape.graph.nodes import Graph
+from jupyter_varshape.runtime.devices import choose_device, device_name
 from jupyter_varshape.runtime.shapes import Shapes, difference, fits
 from jupyter_varshape.runtime.state import keeps_state
 from jupyter_varshape.runtime.stats import Stats
 
 if TYPE_CHECKING:
-    from jupyter_varshape.runtime.engine import Engine, Function
+    from jupyter_varshape.runtime.executable import Executable
+    from jupyter_varshape.runtime.loaded import LoadedGraph
 
 POLICIES = ("auto", "generic", "per-shape")
 CACHE_SIZE = 32
@@ -33,11 +35,12 @@ OWN_AT_CALL = 10  # under "auto", the call at which a shape gets its own functio
 COLLECT_EVERY = 64  # evictions
 _SIGHTINGS_KEPT = 4096
 _LOOPS = frozenset(["While", "StatelessWhile", "LoopCond"])
+_AUTOTUNED = frozenset(["Conv2D", "Conv3D", "Conv2DBackpropInput", "Conv3DBackpropInputV2"])
 
 
 @dataclass(slots=True, eq=False)
 class _Entry:
-    function: Function
+    function: Executable
     kind: str  # "generic" or "own"
     used_at: float
     compiled: dict[Shapes, None]
@@ -64,11 +67,11 @@ class Resolver:
             raise InputError(f"cache_size is {cache_size!r}. Give a whole number from 1.")
         self.source, self.graph = source, graph
         self.policy, self.jit, self.cache_size = policy, jit, cache_size
-        self.device = None if device is None else _device_name(device)
+        self.device = None if device is None else device_name(device)
         self._inputs = list(graph.inputs)
         self._open: Shapes = tuple(graph.nodes[name].attr("shape") for name in graph.inputs.values())
         self.stats = Stats(self._inputs, policy, jit)
-        self._engine: Engine | None = None
+        self._loaded: LoadedGraph | None = None
         self._generic: _Entry | None = None
         self._own: OrderedDict[Shapes, _Entry] = OrderedDict()  # the least recently used first
         self._sightings: OrderedDict[Shapes, tuple[int, float]] = OrderedDict()  # how many, since when
@@ -82,33 +85,39 @@ class Resolver:
         """If so, the order of calls matters."""
         return keeps_state(self.graph)
 
-    def load(self) -> Engine:
-        """Reads the weights onto the device, unless that has been done."""
-        if self._engine is None:
-            with self._building, uninterrupted():
-                from jupyter_varshape.runtime.engine import Engine
+    @cached_property
+    def compiler(self) -> str:
+        """What each new shape must wait for."""
+        is_on_gpu = str(self.load().device).startswith("GPU")
+        tunes = is_on_gpu and any(node.op in _AUTOTUNED for node in self.graph.all_nodes())
+        return "XLA" if self.jit else "cuDNN autotune" if tunes else ""
 
-                if self._engine is None:
-                    start = perf_counter()
-                    engine = Engine(self.source, self.graph, self.device, self.jit)
-                    self.stats.loaded(engine.device, perf_counter() - start)
-                    self._engine = engine
-        return self._engine
+    def load(self) -> LoadedGraph:
+        """Reads the weights onto the device, unless that has been done."""
+        if self._loaded is None:
+            import_tensorflow()
+            with self._building, uninterrupted():
+                from jupyter_varshape.runtime.loaded import for_inference
+
+                if self._loaded is None:
+                    start, device = perf_counter(), choose_device(self.device)
+                    loaded = for_inference(self.source, self.graph, device)
+                    self.stats.loaded(device, perf_counter() - start)
+                    self._loaded = loaded
+        return self._loaded
 
     def __call__(self, inputs: Mapping[str, Any], recurs: bool = True) -> dict[str, Any]:
         """Inside a tf.function, the network becomes part of that function and nothing is counted.
 
         Without `recurs`, the call does not count towards its shape's own function.
         """
-        engine = self._engine or self.load()
-        tensors = engine.tensors(inputs)
-        if engine.is_tracing():
-            return engine.inline(tensors)
-        shapes, start = engine.shapes_of(tensors), perf_counter()
+        loaded = self._loaded or self.load()
+        if (shapes := loaded.shapes_now(tensors := loaded.tensors(inputs))) is None:
+            return loaded(inputs)
+        start = perf_counter()
         entry, traced = self._resolve(shapes, start, recurs)
         outputs, cold, compiled = self._run(entry, tensors, shapes)
         self.stats.called(shapes, entry.kind, perf_counter() - start, cold, not (traced or compiled))
-        self.stats.announce()
         return outputs
 
     def zeros(self, shapes: Mapping[str, Sequence[int]]) -> dict[str, Any]:
@@ -118,7 +127,6 @@ class Resolver:
     def concrete(self, shapes: Mapping[str, Sequence[int]]) -> Any:
         """The ConcreteFunction for exactly these shapes."""
         entry, _ = self._own_entry(self._checked(shapes), "asked for")
-        self.stats.announce()
         return entry.function.concrete
 
     def warm_up(self, shapes: Iterable[Mapping[str, Sequence[int]]], progress: bool = True) -> None:
@@ -141,7 +149,6 @@ class Resolver:
             if may_run:
                 with suppress(ModelError):  # Zeros need not be valid data. A real call will tell.
                     self._run(entry, self.load().zeros(each), each)
-            self.stats.announce()
 
     def _resolve(self, shapes: Shapes, now: float, recurs: bool) -> tuple[_Entry, bool]:
         """The entry that serves this call, and whether it had to be traced."""
@@ -206,17 +213,17 @@ class Resolver:
         return difference(self._inputs, shapes, self._own) or "first call"
 
     def _trace(self, shapes: Shapes, kind: str) -> tuple[_Entry, float]:
-        engine, start = self.load(), perf_counter()
+        loaded, start = self.load(), perf_counter()
+        from jupyter_varshape.runtime.executable import Executable
+
         # XLA compiles each function anew, whereas cuDNN's choices serve the whole process.
         compiled = {} if self.jit else self._tuned
-        function = engine.trace(shapes)
-        if kind == "generic" and self.policy == "auto":
-            engine.ready_for_new_shapes(function, shapes)
+        function = Executable(loaded, shapes, self.jit, kind == "generic" and self.policy == "auto")
         return _Entry(function, kind, start, compiled), perf_counter() - start
 
     def _run(self, entry: _Entry, tensors: list[Any], shapes: Shapes) -> tuple[dict[str, Any], float, bool]:
         """The outputs, the run's time if it had to optimise or compile, and whether it compiled."""
-        compiler = self.load().compiler
+        compiler = self.compiler
         if entry.has_run and (not compiler or shapes in entry.compiled):
             return entry.function(tensors), 0.0, False
         start = perf_counter()
@@ -242,13 +249,3 @@ def _remember(recent: OrderedDict[Shapes, Any], shapes: Shapes, value: object) -
     recent[shapes] = value
     if len(recent) > _SIGHTINGS_KEPT:
         recent.popitem(last=False)
-
-
-def _device_name(device: object) -> str:
-    """ "gpu", "/GPU:0" and "/device:GPU:0" are all "GPU:0"."""
-    found = re.fullmatch(
-        r"(?:.*device:|/)?([a-z_]+)(?::(\d{1,4}))?", str(getattr(device, "name", device)), re.I
-    )
-    if not found:
-        raise InputError(f'{device!r} does not name a device. Give one such as "CPU", "GPU" or "GPU:1".')
-    return f"{found[1].upper()}:{int(found[2] or 0)}"

@@ -7,7 +7,7 @@ import statistics
 import threading
 import time
 from collections import OrderedDict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -21,7 +21,7 @@ SHAPES_KEPT = 1000
 STEADY_CALLS = 15
 
 
-class Event(NamedTuple):
+class LogEntry(NamedTuple):
     time: float  # seconds since the epoch
     kind: str  # "hit", "trace", "compile" or "eviction"
     shape: str
@@ -64,13 +64,12 @@ class Stats:
         self._hits: deque[tuple[float, str, Shapes, str, float, str]] = deque(maxlen=LOG_LENGTH)
         self._others = self._hits.copy()
         self._tallies: OrderedDict[Shapes, _Tally] = OrderedDict()
-        self._subscribers: dict[object, Callable[[], object]] = {}
 
-    def log(self) -> list[Event]:
+    def log(self) -> list[LogEntry]:
         """The latest events, oldest first."""
         with self._lock:
             merged = list(heapq.merge(self._others, self._hits, key=lambda event: event[0]))
-        return [Event(at, kind, self._text(shapes), *rest) for at, kind, shapes, *rest in merged]  # type: ignore[arg-type]
+        return [LogEntry(at, kind, self._text(shapes), *rest) for at, kind, shapes, *rest in merged]  # type: ignore[arg-type]
 
     def by_shape(self) -> list[ShapeSummary]:
         """The shapes that were last in use, the latest last."""
@@ -88,7 +87,7 @@ class Stats:
     def events(self) -> pd.DataFrame:
         import pandas as pd
 
-        frame = pd.DataFrame(self.log(), columns=list(Event._fields))
+        frame = pd.DataFrame(self.log(), columns=list(LogEntry._fields))
         return frame.assign(time=pd.to_datetime(frame["time"], unit="s", utc=True))
 
     @property
@@ -96,12 +95,6 @@ class Stats:
         import pandas as pd
 
         return pd.DataFrame(self.by_shape(), columns=list(ShapeSummary._fields))
-
-    def subscribe(self, callback: Callable[[], object]) -> Callable[[], object]:
-        """Calls back after each change, on the thread that made it. Gives the function that ends this."""
-        token = object()
-        self._subscribers[token] = callback
-        return lambda: self._subscribers.pop(token, None)
 
     def __repr__(self) -> str:
         if self.device is None:
@@ -159,10 +152,6 @@ class Stats:
                 tally.steady.append(seconds)
             self.seconds_lost += cold or -min(tally.cold, seconds)
             tally.cold = cold
-
-    def announce(self) -> None:
-        for callback in list(self._subscribers.values()):
-            callback()
 
     def _tally(self, shapes: Shapes, function: str) -> _Tally:
         if (tally := self._tallies.get(shapes)) is None:

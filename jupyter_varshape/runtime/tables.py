@@ -44,7 +44,7 @@ def contents_of(node: Node, session: Any) -> Contents:
     return Contents(*session.run([*exported, list(table.inputs)]))
 
 
-class Table(tf.saved_model.experimental.TrackableResource):  # type: ignore[misc]
+class LookupTable(tf.saved_model.experimental.TrackableResource):  # type: ignore[misc]
     def __init__(self, node: Node, contents: Contents) -> None:
         super().__init__(device="CPU")
         node = lasting(node)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 
-from jupyter_varshape.runtime.stats import Event, Stats
+from jupyter_varshape.runtime.stats import LogEntry, Stats
 from jupyter_varshape.ui.document import Block, Column, Paragraph, Table
 from jupyter_varshape.ui.formats import duration
 
@@ -63,7 +63,7 @@ def _latest(columns: Sequence[Column], rows: list[list[str]], where: str) -> lis
 class Timeline:
     """A lane for each kind of event. Marks are evenly spaced, as a notebook idles for most of its time."""
 
-    events: Sequence[Event]
+    events: Sequence[LogEntry]
 
     def text(self) -> str:
         return ""
@@ -91,9 +91,9 @@ class Timeline:
         )
 
 
-def _described(event: Event) -> str:
+def _described(event: LogEntry) -> str:
     return " ".join([_clock(event), event.kind, event.shape, duration(event.seconds), event.cause]).strip()
 
 
-def _clock(event: Event) -> str:
+def _clock(event: LogEntry) -> str:
     return time.strftime("%H:%M:%S", time.localtime(event.time))

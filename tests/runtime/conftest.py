@@ -26,16 +26,16 @@ def assert_same():
 
 
 @pytest.fixture
-def save_program(tmp_path):
+def save_again(tmp_path):
     """Saves what `for_saving` gave, with inputs x0, x1 and so on."""
 
-    def save(module, program):
-        graph = program.graph
+    def save(module, loaded):
+        graph = loaded.graph
         specs = [
             tf.TensorSpec(graph.nodes[name].attr("shape"), graph.dtype((name, 0)), f"x{place}")
             for place, name in enumerate(graph.inputs.values())
         ]
-        serve = tf.function(lambda *xs: program(dict(zip(graph.inputs, xs, strict=True))), autograph=False)
+        serve = tf.function(lambda *xs: loaded(dict(zip(graph.inputs, xs, strict=True))), autograph=False)
         tf.saved_model.save(module, str(tmp_path / "again"), serve.get_concrete_function(*specs))
         return str(tmp_path / "again")
 

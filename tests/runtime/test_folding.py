@@ -70,7 +70,7 @@ def ops_after(network, assert_same, x=None):
     source = read(tf.function(network, [tf.TensorSpec([None, None, None, x.shape[3]])], autograph=False))
     resolver, expected = Resolver(source, source.graph), tf.nest.flatten(network(tf.constant(x)))
     assert_same(resolver({"x": x}), {f"output_{place}": each for place, each in enumerate(expected)})
-    return Counter(node.op for node in resolver.load().program.graph.nodes.values())
+    return Counter(node.op for node in resolver.load().graph.nodes.values())
 
 
 @pytest.mark.parametrize("layer", LAYERS)
@@ -144,7 +144,7 @@ def test_keras_export_is_left_with_what_fuses(tmp_path, assert_same):
     network.export(tmp_path / "model", verbose=False)
     model, x = vs.load(tmp_path / "model"), random(2, 9, 7, 3)
     assert_same(model(x), {"output_0": network(x)})
-    ops = [node.op for node in model.resolver.load().program.graph.nodes.values() if node.inputs]
+    ops = [node.op for node in model.resolver.load().graph.nodes.values() if node.inputs]
     assert ops == ["Conv2D", "BiasAdd", "Relu"]
 
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from jupyter_varshape.errors import ModelError
 from jupyter_varshape.formats.reading import read
-from jupyter_varshape.runtime.program import for_saving
+from jupyter_varshape.runtime.loaded import for_saving
 from jupyter_varshape.runtime.resolver import Resolver
 
 FEATURE = tf.train.Feature(float_list={"value": [3.0]})
@@ -105,12 +105,12 @@ def test_outputs_are_the_signatures_own(shared, assert_same, name, signature, gi
 
 
 @pytest.mark.parametrize("name", ["fsrcnn_x3", "guesslang", "mtcnn_full", "mtcnn_pnet", "tfnet_lstm"])
-def test_saved_again_it_loads_whole(shared, assert_same, save_program, name):
+def test_saved_again_it_loads_whole(shared, assert_same, save_again, name):
     _, signature, given = next(case for case in CASES if case[0] == name)
     source = read(shared / "models" / name, signature)
     inputs = inputs_for(source.graph, given)
     expected = own_outputs(source, signature, inputs)
-    path = save_program(*for_saving(source, source.graph))
+    path = save_again(*for_saving(source, source.graph))
     tensors = {f"x{place}": tf.constant(inputs[key]) for place, key in enumerate(source.graph.inputs)}
     assert_same(tf.saved_model.load(path).signatures["serving_default"](**tensors), expected)
     again = read(path)

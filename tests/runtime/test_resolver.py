@@ -17,7 +17,7 @@ import jupyter_varshape as vs
 from jupyter_varshape.bridge.interrupts import uninterrupted
 from jupyter_varshape.errors import InputError, ModelError
 from jupyter_varshape.runtime import stats as stats_module
-from jupyter_varshape.runtime.engine import Engine
+from jupyter_varshape.runtime.executable import Executable
 from jupyter_varshape.runtime.resolver import COLLECT_EVERY, OWN_AT_CALL, POLICIES
 
 KERNEL = np.random.default_rng(0).normal(size=(3, 3, 3, 8)).astype("float32")
@@ -231,16 +231,16 @@ def test_other_calls_go_on_during_a_trace(folder, call, monkeypatch, policy, new
         load(folder, policy=policy),
         threading.Event(),
         threading.Event(),
-        Engine.trace,
+        Executable.__init__,
     )
     call(model, 4, *[5] * (OWN_AT_CALL - 1))
 
-    def held_up(engine, shapes, **options):
+    def held_up(*arguments):
         tracing.set()
         assert done.wait(30)
-        return trace(engine, shapes, **options)
+        trace(*arguments)
 
-    monkeypatch.setattr(Engine, "trace", held_up)
+    monkeypatch.setattr(Executable, "__init__", held_up)
     with ThreadPoolExecutor(1) as pool:
         slow = pool.submit(call, model, new)
         assert tracing.wait(30)
@@ -344,20 +344,20 @@ def test_latencies_and_time_lost(folder, call, monkeypatch):
     """On a clock that only these steps move: 100 for a trace, 11 for a function's first run, then 1."""
     from jupyter_varshape.runtime import resolver
 
-    now, trace = [0.0], Engine.trace
+    now = [0.0]
 
-    def timed_trace(engine, shapes, **options):
-        function, costs = trace(engine, shapes, **options), [11]
-        now[0] += 100
+    class Timed(Executable):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            now[0] += 100
+            self.costs = [11]
 
-        def run(tensors):
-            now[0] += costs.pop() if costs else 1
-            return function(tensors)
-
-        return run
+        def __call__(self, tensors):
+            now[0] += self.costs.pop() if self.costs else 1
+            return super().__call__(tensors)
 
     monkeypatch.setattr(resolver, "perf_counter", lambda: now[0])
-    monkeypatch.setattr(Engine, "trace", timed_trace)
+    monkeypatch.setattr("jupyter_varshape.runtime.executable.Executable", Timed)
     model = load(folder, policy="per-shape")
     call(model, 5, 5, 5, 6, 6)
     assert model.stats.shapes[["first_seconds", "steady_seconds"]].to_numpy().tolist() == [[111, 1]] * 2
@@ -376,21 +376,12 @@ def test_the_log_is_bounded_and_hits_push_out_no_cause(folder, call, monkeypatch
 
 def test_an_autotune_is_counted_once_for_each_shape(folder, call):
     model = load(folder)
-    model.resolver.load().compiler = "cuDNN autotune"
+    model.resolver.compiler = "cuDNN autotune"
     call(model, 6, *[5] * (OWN_AT_CALL + 1))
     assert causes(model, "compile") == [
         "first run (cuDNN autotune, inferred)",
         "x axis 1: 6 -> 5 (cuDNN autotune, inferred)",
     ]
-
-
-def test_subscribers_hear_of_each_call_until_they_leave(folder, call):
-    model, heard = load(folder), []
-    leave = model.stats.subscribe(lambda: heard.append(model.stats.calls))
-    call(model, 5, 6)
-    leave()
-    call(model, 7)
-    assert heard == [1, 2]
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def scenes():
                 found = model(x)
                 for key, truth in serve(x).items():
                     np.testing.assert_allclose(found[key], truth, atol=1e-4 * np.abs(truth).max())
-        assert bool(model.resolver._generic.function.plain) == is_plain
+        assert bool(model.resolver._generic.function.without_onednn) == is_plain
 
     model = vs.load(tf.function(lambda x: layer(x, "VALID"), [tf.TensorSpec([None, None, None, 4])]))
     with pytest.raises(vs.ModelError, match=r"cannot run .* at \S*Conv2D"):

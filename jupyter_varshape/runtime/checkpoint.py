@@ -29,7 +29,7 @@ _VARIABLES = REFERENCE_VARIABLES | {"VarHandleOp"}
 _COPY_AGAIN = "Copy the whole SavedModel folder again, or save the model again."
 
 
-def restore(source: Source, graph: Graph) -> dict[str, Stored]:
+def read_stored(source: Source, graph: Graph) -> dict[str, Stored]:
     """By node, for those nodes of `graph` that stand for something stored."""
     holders = [node for node in graph.nodes.values() if node.op in _VARIABLES | TABLE_OPS]
     if source.meta_graph is None or source.path is None:

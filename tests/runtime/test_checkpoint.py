@@ -9,7 +9,7 @@ import tensorflow as tf
 import jupyter_varshape as vs
 from jupyter_varshape.errors import ModelError
 from jupyter_varshape.formats.reading import read
-from jupyter_varshape.runtime.program import for_saving
+from jupyter_varshape.runtime.loaded import for_saving
 
 X = np.array([1, 2, 3], "float32")
 WORDS = {"x": np.array([b"pear", b"plum", b"fig"], object)}
@@ -133,13 +133,13 @@ def test_brackets_in_the_path_are_not_taken_for_damage(request, tmp_path, kind):
 
 
 @pytest.mark.parametrize("kind", ["lookup", "lookup_v1", "reader"])
-def test_assets_come_from_the_models_folder(request, tmp_path, resolver_of, save_program, kind):
+def test_assets_come_from_the_models_folder(request, tmp_path, resolver_of, save_again, kind):
     folder = request.getfixturevalue(kind).rename(tmp_path / "moved")
     (tmp_path / "words.txt").unlink()
     expected = [b"fig\npear\n" + word for word in WORDS["x"]] if kind == "reader" else [1, -1, 0]
     assert resolver_of(folder)(WORDS)["y"].numpy().tolist() == expected
     source = read(folder)
-    again = save_program(*for_saving(source, source.graph))
+    again = save_again(*for_saving(source, source.graph))
 
     (folder / "assets" / "words.txt").unlink()
     with pytest.raises(ModelError, match=r"asset .*words.txt is missing"):

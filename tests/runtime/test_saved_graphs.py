@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 from jupyter_varshape.formats.reading import read
-from jupyter_varshape.runtime.program import for_saving
+from jupyter_varshape.runtime.loaded import for_saving
 
 v1, lookup = tf.compat.v1, tf.lookup
 
@@ -72,7 +72,7 @@ def find(x, table):
 
 
 # What is held, and the function of an (N, 3) tensor and that.
-PROGRAMS = {
+GRAPHS = {
     "input_returned": (weight, lambda x, _: x),
     "input_unused": (weight, lambda _, w: w * 2),
     "variable_returned": (weight, lambda _, w: tf.identity(w)),
@@ -111,10 +111,10 @@ PROGRAMS = {
 }
 
 
-def check(folder, resolver_of, save_program, assert_same):
+def check(folder, resolver_of, save_again, assert_same):
     source = read(folder)
     models = [
-        tf.saved_model.load(path) for path in (str(folder), save_program(*for_saving(source, source.graph)))
+        tf.saved_model.load(path) for path in (str(folder), save_again(*for_saving(source, source.graph)))
     ]
     original, again = (model.signatures["serving_default"] for model in models)
     resolvers = [resolver_of(folder, policy) for policy in ("generic", "per-shape")]
@@ -125,21 +125,21 @@ def check(folder, resolver_of, save_program, assert_same):
             assert_same(outputs, expected)
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
-def test_tensorflow_2(saved, resolver_of, save_program, assert_same, name):
-    make, function = PROGRAMS[name]
+@pytest.mark.parametrize("name", GRAPHS)
+def test_tensorflow_2(saved, resolver_of, save_again, assert_same, name):
+    make, function = GRAPHS[name]
     held = make()
     folder = saved(lambda x: {"y": function(x, held)}, (None, 3), held=getattr(held, "variables", held))
-    check(folder, resolver_of, save_program, assert_same)
+    check(folder, resolver_of, save_again, assert_same)
 
 
 @pytest.mark.parametrize("use_resource", [False, True])
 @pytest.mark.parametrize("name", ["embedding", "growing_loop", "two_ranks", "case", "map", "input_returned"])
-def test_tensorflow_1(saved_v1, resolver_of, save_program, assert_same, name, use_resource):
+def test_tensorflow_1(saved_v1, resolver_of, save_again, assert_same, name, use_resource):
     def build(x):
         held = v1.Variable(tf.reshape(tf.range(21.0), (7, 3)), use_resource=use_resource)
         return {
-            "y": PROGRAMS[name][1](x, held)
+            "y": GRAPHS[name][1](x, held)
             * v1.placeholder_with_default(tf.constant(2, "int32" if "rank" in name else "float32"), ())
         }
 
@@ -148,4 +148,4 @@ def test_tensorflow_1(saved_v1, resolver_of, save_program, assert_same, name, us
         folder = saved_v1(build, (None, 3))
     finally:
         v1.enable_control_flow_v2()
-    check(folder, resolver_of, save_program, assert_same)
+    check(folder, resolver_of, save_again, assert_same)

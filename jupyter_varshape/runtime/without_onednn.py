@@ -10,32 +10,36 @@ from math import prod
 import tensorflow as tf
 
 from jupyter_varshape.bridge import private
-from jupyter_varshape.graph.nodes import Graph, Node
+from jupyter_varshape.graph.nodes import Node
 from jupyter_varshape.rewrite.fusing import fuse_convolutions
-from jupyter_varshape.runtime.program import Program
+from jupyter_varshape.runtime.loaded import LoadedGraph
 
 _MOST_ELEMENTS = 3 * 512 * 512
 _HARMLESS_STATE = frozenset(["ReadVariableOp", "VarHandleOp", "Assert"])
 _ONEDNN_TYPES = ("bfloat16", "float16", "qint8", "quint8", "qint32")
 
 
-def suits(graph: Graph) -> bool:
-    nodes = graph.nodes.values()
-    return private.uses_onednn() and any(node.op == "Conv2D" for node in nodes) and all(map(_is_plain, nodes))
+def suits(loaded: LoadedGraph) -> bool:
+    nodes = loaded.graph.nodes.values() if str(loaded.device).startswith("CPU") else ()
+    return (
+        private.uses_onednn()
+        and any(node.op == "Conv2D" for node in nodes)
+        and all(map(_has_plain_kernel, nodes))
+    )
 
 
 def is_small(tensors: list[tf.Tensor]) -> bool:
     return sum(prod(private.shape_tuple(each)) for each in tensors) <= _MOST_ELEMENTS
 
 
-class PlainCall:
+class Call:
     """From flat tensors to the outputs in the order of their names. Only for when `is_plainly_eager()`."""
 
-    def __init__(self, program: Program, specs: Sequence[tf.TensorSpec], device: str) -> None:
-        inline = program.inliner(fuse_convolutions(program.graph))
+    def __init__(self, loaded: LoadedGraph, specs: Sequence[tf.TensorSpec]) -> None:
+        inline = loaded.inliner(fuse_convolutions(loaded.graph))
 
         def network(*tensors: tf.Tensor) -> list[tf.Tensor]:
-            outputs = dict(zip(program.graph.outputs, inline(*tensors), strict=True))
+            outputs = dict(zip(loaded.graph.outputs, inline(*tensors), strict=True))
             return [outputs[key] for key in sorted(outputs)]
 
         with tf.init_scope(), tf.device(None):
@@ -50,13 +54,13 @@ class PlainCall:
             self._concrete = function.get_concrete_function(tf.TensorSpec([], tf.int32), *specs)
             private.detach_traces(function)
             self._index = tf.constant(0)
-        self._call = private.direct_call(self._concrete, device)
+        self._call = private.direct_call(self._concrete, f"/device:{loaded.device}")
 
     def __call__(self, tensors: list[tf.Tensor]) -> list[tf.Tensor]:
         return self._call([self._index, *tensors])
 
 
-def _is_plain(node: Node) -> bool:
+def _has_plain_kernel(node: Node) -> bool:
     """Whether the op surely has a plain kernel, and may exist twice."""
     if node.definition is None or node.bodies or node.op in ("Enter", "Switch"):
         return False
