@@ -2,11 +2,10 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, field
 from math import prod
 from operator import length_hint
-from pathlib import Path
 from time import perf_counter
 from typing import Any, TextIO
 
@@ -17,13 +16,15 @@ from jupyter_varshape.data.arguments import require_count
 from jupyter_varshape.data.item import Item
 from jupyter_varshape.data.sources import PathLike
 from jupyter_varshape.errors import InputError, VarshapeError
+from jupyter_varshape.paths import locate
 from jupyter_varshape.pipeline.ahead import Budget, map_ahead
 from jupyter_varshape.pipeline.bucketing import Bucketing
 from jupyter_varshape.pipeline.feeder import Feeder, Plan, ShapeKey
 from jupyter_varshape.pipeline.grouping import group_alike
 from jupyter_varshape.pipeline.results import Result, Summary
 from jupyter_varshape.pipeline.samples import Sample, Samples
-from jupyter_varshape.pipeline.saving import save_results
+from jupyter_varshape.pipeline.saving.digests import model_digest
+from jupyter_varshape.pipeline.saving.saver import Saver
 
 # All in elements of the input. Past a batch's worth, a larger batch only spills out of the processor's cache.
 _BATCH_ELEMENTS = 3 * 256 * 256
@@ -31,6 +32,7 @@ _WINDOW_ELEMENTS = 3 * 2048 * 2048
 _IN_FLIGHT_ELEMENTS = 3 * 2048 * 1024
 _LARGEST_BATCH = 64
 _WINDOW_ITEMS = 2048
+_OPTIONS_IN_RESULTS = ("on_mismatch", "restore", "pad_mode", "pad_value", "source_layout")
 
 
 @dataclass(slots=True)
@@ -68,24 +70,67 @@ class Run(Iterator[Result]):
         self._batch = 1 if resolver.keeps_state or not feeder.habits.keeps_samples_apart else batch
         self._in_flight = Budget(_IN_FLIGHT_ELEMENTS)
         self._latest: object = None
-        items = samples.read(source)
+        self._source, self._progress, self._has_begun = source, progress, False
+        self._items = samples.read(source)
         self._bucketing = None if buckets is None else Bucketing(feeder, buckets, self._census(source))
         self.plan = self._bucketing and self._bucketing.plan
         if self.plan and progress:
             print(self.plan, file=_channel())
         self.summary = Summary("image" if samples.image else "sample")
-        self._results = self._reported(items, progress)
+        self._results = self._reported(self._items, length_hint(self._items))
 
     def __next__(self) -> Result:
+        self._has_begun = True
         return next(self._results)
 
     def __repr__(self) -> str:
         return repr(self.summary) if self.summary.items else "A run that has not begun. Loop over it."
 
-    def save(self, folder: PathLike, overwrite: bool = False) -> Summary:
-        """Runs to the end, writing each result to `folder` as KEY.npz, and a line for it to results.jsonl."""
-        save_results(self, Path(folder).expanduser(), overwrite)
+    def save(
+        self, folder: PathLike, overwrite: bool = False, *, resume: bool = False, format: str = "npz"
+    ) -> Summary:
+        """Writes every result to `folder` as KEY.npz, KEY.png or KEY.tif, and a line for it to results.jsonl.
+
+        If the folder holds earlier results, `overwrite` replaces them, and `resume` runs only what they lack.
+        """
+        Saver(self, locate(folder), overwrite, resume, format).save()
         return self.summary
+
+    def restart(self, wanted: Callable[[Item], bool]) -> None:
+        """Begins again at the first item. `wanted` is asked once of each, in order, whether it is to run."""
+        if self._has_begun:
+            if self.keeps_state or isinstance(self._source, Iterator):
+                cause = "the model keeps state" if self.keeps_state else "its source can be read only once"
+                raise InputError(
+                    f"This run has given results already, and cannot give them again: {cause}. "
+                    "Make a new one, and save it before you take any."
+                )
+            self._results.close()
+            self._items, self.summary = self._samples.read(self._source), Summary(self.summary.noun)
+        self._results = self._reported(filter(wanted, self._items), length_hint(self._items))
+
+    @property
+    def keeps_state(self) -> bool:
+        return self._resolver.keeps_state
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that decides what an item's result is, as plain data."""
+        contract = self._feeder.contract
+        return {
+            "model": model_digest(self._resolver.source),
+            "outputs": self.output_axes,
+            "steps": list(map(str, self._handling.steps(contract))),
+            **{name: getattr(self._handling, name) for name in _OPTIONS_IN_RESULTS},
+        }
+
+    @property
+    def output_axes(self) -> dict[str, str | None]:
+        """Such as "CHW", for each output as a result has it."""
+        return {
+            name: "".join(map(str, port.roles)).replace("N", "") if all(port.roles) else None
+            for name, port in self._feeder.contract.outputs.items()
+        }
 
     def _census(self, source: object) -> Counter[ShapeKey]:
         if isinstance(source, Iterator):
@@ -95,11 +140,11 @@ class Run(Iterator[Result]):
         tasks = map(self._measured, enumerate(self._samples.read(source)))
         return Counter(task.sample.shapes for task in tasks if task.sample)
 
-    def _reported(self, items: Iterator[Item], progress: bool) -> Iterator[Result]:
-        summary, stats = self.summary, self._resolver.stats
+    def _reported(self, items: Iterator[Item], expected: int) -> Generator[Result]:
+        summary, stats, progress = self.summary, self._resolver.stats, self._progress
         start, traces, compiles = perf_counter(), stats.traces, stats.compiles
         with tqdm(
-            total=length_hint(items) or None,
+            total=expected or None,
             unit=summary.noun,
             disable=not progress,
             leave=False,
@@ -112,7 +157,7 @@ class Run(Iterator[Result]):
                     self._tally(task.sample, task.fed, task.extremes)
                 summary.seconds = perf_counter() - start
                 summary.traces, summary.compiles = stats.traces - traces, stats.compiles - compiles
-                bar.update()
+                bar.update(summary.items + summary.saved_before - bar.n)
                 yield result
         if progress:
             print(summary, file=_channel())

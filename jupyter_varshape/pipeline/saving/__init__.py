@@ -1,0 +1,1 @@
+"""`run.save`: files for each result, and an index of them all."""
