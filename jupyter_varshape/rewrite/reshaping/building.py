@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Mapping, Sequence
-from functools import reduce
+from collections.abc import Callable, Container, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from jupyter_varshape.graph.lowering import lower
 from jupyter_varshape.graph.nodes import Graph, Node, Ref, constant, make_node
 from jupyter_varshape.rules.tensor import Shape, objects
 from jupyter_varshape.symbolic.expr import Dim, Expr, product
 from jupyter_varshape.symbolic.terms import Term
 
 AtHand: TypeAlias = Mapping[Dim, tuple[Ref, int]]  # a size, and a tensor's axis that has it
-_OPS = {"sum": "AddV2", "product": "Mul", "div": "FloorDiv", "min": "Minimum", "max": "Maximum"}
+_ARITHMETIC = ("sum", "product", "div", "min", "max")
 
 
 def can_compute(size: Any, axes: Container[Expr], at_hand: AtHand) -> bool:
     if not isinstance(size, Term) or size in axes or size in at_hand:
         return True
-    return size.op in _OPS and all(can_compute(part, axes, at_hand) for part in size.args)
+    return size.op in _ARITHMETIC and all(can_compute(part, axes, at_hand) for part in size.args)
 
 
 class Builder:
@@ -64,28 +64,18 @@ class Builder:
     def size(self, size: Dim) -> Ref:
         if size in self._shared:
             return self._shared[size]
-        if not isinstance(size, Expr):
+        if not isinstance(size, Term):
             return self.constant(size)
         from_axes = can_compute(size, self._axes, {})
         if size in self._axes:
             made = self._axes[size](self)
         elif not from_axes and size in self.at_hand:
             made = self.length(*self.at_hand[size])
-        elif size.op == "sum":
-            terms = zip(size.args[1::2], size.args[2::2], strict=True)
-            parts = [self.size(term) if k == 1 else self._folded("Mul", [k, term]) for k, term in terms]
-            made = self._joined("AddV2", parts + [self.size(each) for each in size.args[:1] if each])
         else:
-            made = self._folded(_OPS[size.op], size.args)
+            made = lower(size, self.size, self)
         if from_axes:
             self._shared[size] = made
         return made
-
-    def _folded(self, op: str, sizes: Sequence[Dim]) -> Ref:
-        return self._joined(op, list(map(self.size, sizes)))
-
-    def _joined(self, op: str, refs: Sequence[Ref]) -> Ref:
-        return reduce(lambda left, right: self.add(op, left, right, T="int32"), refs)
 
     def sizes(self, sizes: Any) -> Ref:
         """An int32 tensor of formulas, of any rank."""
