@@ -79,5 +79,5 @@ class Contract:
     def color(self) -> str:
         """That of `Decode`. Without one it is RGB, or grey for a model that takes one channel."""
         takes_gray = self.image is not None and self.inputs[self.image].channels == 1
-        decodes = (step.color for step in self.steps if isinstance(step, Decode))
+        decodes = (step.color for step in self.steps if isinstance(step, Decode) and step.color)
         return next(decodes, "gray" if takes_gray else "rgb")

@@ -10,6 +10,7 @@ from jupyter_varshape.data.graph_decode import require
 from jupyter_varshape.data.layout import CANONICAL, to_canonical
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.pipeline.axis_ops import shape_of
+from jupyter_varshape.pipeline.graph_formulas import evaluate
 from jupyter_varshape.spec.steps import (
     CenterCrop,
     Normalize,
@@ -20,6 +21,7 @@ from jupyter_varshape.spec.steps import (
     ToTensor,
     per_channel,
 )
+from jupyter_varshape.symbolic.expr import symbol
 
 
 def preprocess(
@@ -40,9 +42,9 @@ def preprocess(
 
 def size_through(step: Step, height: Any, width: Any) -> tuple[Any, Any]:
     """The size after a step, for lengths that may be int64 tensors."""
-    if isinstance(step, Resize) and (tf.is_tensor(height) or tf.is_tensor(width)):
-        return step.size_after(tf.cast(height, tf.int64), tf.cast(width, tf.int64), tf.minimum, tf.maximum)
-    return step.size_after(height, width)
+    given = {symbol("height"): height, symbol("width"): width}
+    height, width = evaluate(step.size_after(*given), given)
+    return height, width
 
 
 def from_layout(image: tf.Tensor, layout: str) -> tf.Tensor:

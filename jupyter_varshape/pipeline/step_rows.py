@@ -81,7 +81,11 @@ def step_notes(analysis: Analysis) -> list[str]:
         for step in (step for step in contract.steps if isinstance(step, ToTensor | Rescale | Normalize)):
             raise SpecError(f"{step} gives fractions, but the model takes {port.dtype}. Remove the step.")
     channels = Decode(contract.color).channels
-    if isinstance(contract.steps[0], Decode) and port.channels not in (channels, None):
+    if (
+        isinstance(contract.steps[0], Decode)
+        and contract.steps[0].color
+        and port.channels not in (channels, None)
+    ):
         mend = {1: 'Write Decode(color="gray").', 3: "Write Decode()."}.get(port.channels or 0)
         raise SpecError(
             f"{contract.steps[0]} gives {channels} channels, but the model takes {port.channels}. "

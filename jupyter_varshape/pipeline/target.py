@@ -33,7 +33,7 @@ class Target:
             raise InputError('preprocess= takes the steps as text, as in "Resize(224, 224) -> ToTensor()".')
         self.steps: Sequence[Step] = parse(f"preprocess {preprocess}").steps if preprocess else ()
         if color is not None:
-            require_choice("color", color, COLORS)
+            require_choice("color", color, list(COLORS))
             self.steps = [Decode(color), *self.steps]
         check_order(self.steps)
         self.color, self.warnings = color_of(self.steps), step_warnings(self.steps)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from jupyter_varshape.errors import SpecError
-from jupyter_varshape.spec.steps import Step
+from jupyter_varshape.spec.steps import OutputStep, Step
 from jupyter_varshape.symbolic.conditions import Truth
 from jupyter_varshape.symbolic.expr import Dim
 
@@ -47,6 +47,12 @@ class Rule(NamedTuple):
     place: Place
 
 
+class PostprocessLine(NamedTuple):
+    name: str | None  # of the output. Without one, the line is for all that have no line of their own.
+    steps: tuple[OutputStep, ...]
+    place: Place
+
+
 @dataclass
 class Spec:
     inputs: list[ShapeLine] = field(default_factory=list)
@@ -54,5 +60,6 @@ class Spec:
     rules: list[Rule] = field(default_factory=list)
     varying: set[str] = field(default_factory=set)
     steps: tuple[Step, ...] = ()
+    postprocess: list[PostprocessLine] = field(default_factory=list)
     keep: dict[str, Place] = field(default_factory=dict)
     adapt: dict[str, Place] = field(default_factory=dict)

@@ -12,16 +12,17 @@ from lark import Lark, Token, Transformer_NonRecursive, UnexpectedInput, Unexpec
 from lark.exceptions import VisitError
 
 from jupyter_varshape.errors import SpecError
-from jupyter_varshape.spec.declarations import Place, Rule, ShapeLine, Spec, Written
-from jupyter_varshape.spec.steps import Step, build_step, check_order
+from jupyter_varshape.spec.declarations import Place, PostprocessLine, Rule, ShapeLine, Spec, Written
+from jupyter_varshape.spec.steps import build_step, check_order
 from jupyter_varshape.symbolic.conditions import all_of, at_least, equal, less, negate
 from jupyter_varshape.symbolic.expr import Dim, symbol
 from jupyter_varshape.symbolic.terms import UndecidedError
 
 MAX_LENGTH = 20_000
-_KEYWORDS = ("where", "preprocess", "keep", "adapt")
+_KEYWORDS = ("where", "preprocess", "postprocess", "keep", "adapt")
 _KEYWORD = re.compile(rf"({'|'.join(_KEYWORDS)})\b(?!\s*:\s*[(\[])\s*")
 _HEAD = re.compile(r"(?P<arrow>(->|→)\s*)?((?P<name>[^(\[\n]+?)\s*:\s*)?(?=[(\[])")
+_OUTPUT_NAME = re.compile(r"(?:([^(\n]+):)?\s*")
 _OPERATORS = {
     "+": operator.add,
     "-": operator.sub,
@@ -40,7 +41,8 @@ _RELATIONS: dict[str, Any] = {
 _EXAMPLES = {
     "shape": "A shape reads like (N, C, H?, W? = 32..1024).",
     "conditions": "Conditions read like: where 32 <= H <= 2048, W % 8 == 0",
-    "steps": "Steps read like: preprocess Decode() -> Resize(224, 224) -> Normalize(mean=127.5, std=127.5)",
+    "preprocess": "Steps read like: preprocess Decode() -> Resize(224, 224) -> Normalize(127.5, std=127.5)",
+    "postprocess": "Steps read like: postprocess Softmax(), or postprocess mask: Sigmoid() -> Threshold(0.5)",
 }
 
 
@@ -71,7 +73,7 @@ def _statements(text: str) -> Iterator[tuple[int, str]]:
         statement = code[start : line.end()].rstrip()
         is_open = sum(map(statement.count, "([")) > sum(map(statement.count, ")]"))
         rest = code[line.end() :].lstrip()
-        goes_on = statement.startswith("preprocess") and re.match(r"->\s*\w+\s*\(", rest)
+        goes_on = statement.startswith(("preprocess", "postprocess")) and re.match(r"->\s*\w+\s*\(", rest)
         if not rest or _KEYWORD.match(rest) or not (is_open or goes_on or statement.endswith(("->", ","))):
             yield start, statement
             start = None
@@ -85,11 +87,14 @@ def _read(spec: Spec, statement: str, place: Place) -> None:
         if keyword[1] == "where":
             spec.rules += parsed("conditions", keyword.end())
         elif keyword[1] == "preprocess":
-            spec.steps += parsed("steps", keyword.end())
+            spec.steps += parsed("preprocess", keyword.end())
             try:
                 check_order(spec.steps)
             except SpecError as error:
                 raise place.error(str(error)) from None
+        elif keyword[1] == "postprocess" and (named := _OUTPUT_NAME.match(statement, keyword.end())):
+            output = named[1] and named[1].strip().strip("\"'")
+            spec.postprocess.append(PostprocessLine(output, parsed("postprocess", named.end()), place))
         else:
             names = list(re.finditer(r"[^,\s][^,]*", statement[keyword.end() :]))
             if not names:
@@ -111,7 +116,7 @@ def _read(spec: Spec, statement: str, place: Place) -> None:
             f"Did you mean `{close[0]}`?"
             if close
             else "A line is an input such as `image: (N, C, H?, W?)`, an output after `->`, or starts with "
-            "where, preprocess, keep or adapt."
+            "where, preprocess, postprocess, keep or adapt."
         )
 
 
@@ -147,8 +152,8 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
             raise self._place(meta.start_pos).error(f"`{text}` holds for no size.")
         return Rule(condition, text, self._place(meta.start_pos))
 
-    shape = conditions = list
-    steps = values = tuple
+    shape = conditions = step = list
+    values = tuple
 
     def rest(self, _: Any) -> Any:
         return ...
@@ -206,10 +211,15 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
     def keyword(self, children: Any) -> dict[str, object]:
         return {str(children[0]): children[1]}
 
-    def step(self, children: Any) -> Step:
-        name, *given = children
+    def preprocess(self, children: Any) -> tuple[Any, ...]:
+        return tuple(self._step("preprocess", *written) for written in children)
+
+    def postprocess(self, children: Any) -> tuple[Any, ...]:
+        return tuple(self._step("postprocess", *written) for written in children)
+
+    def _step(self, line: str, name: Any, *given: Any) -> Any:
         named = {key: value for each in given if isinstance(each, dict) for key, value in each.items()}
         try:
-            return build_step(str(name), [each for each in given if not isinstance(each, dict)], named)
+            return build_step(line, str(name), [each for each in given if not isinstance(each, dict)], named)
         except SpecError as error:
             raise self._place(name.start_pos).error(str(error)) from None

@@ -103,4 +103,4 @@ def test_a_model_says_what_looks_wrong_in_its_notes_and_at_first_use(zoo, name, 
 )
 def test_steps_that_cannot_fit_the_model_are_refused_at_once(zoo, name, cause):
     with pytest.raises(SpecError, match=cause):
-        zoo.load(name, "preprocess Decode() -> ToTensor()")
+        zoo.load(name, "preprocess Decode('rgb') -> ToTensor()")
