@@ -13,6 +13,7 @@ from jupyter_varshape.analysis.lengths import Lengths
 from jupyter_varshape.bridge.interrupts import uninterrupted
 from jupyter_varshape.explain.explanation import Verdict
 from jupyter_varshape.explain.table import Row, as_frame
+from jupyter_varshape.formats.reading import is_current
 from jupyter_varshape.formats.source import Source
 from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.pipeline.step_rows import step_notes, with_step_rows
@@ -63,7 +64,7 @@ class Model:
         source, plan = recipe.prepare((earlier._recipe, earlier.source, earlier._plan) if earlier else None)
         self.source: Source = source
         self._plan: Plan = plan
-        self._recipe: Recipe = recipe.anchored(source)
+        self._recipe: Recipe = recipe.anchored()
         self.name: str = self.source.name
         self.analysis: Analysis = self._plan.analysis
         self._accepted, self._step_notes = self.analysis.accepted, step_notes(self.analysis)
@@ -75,11 +76,12 @@ class Model:
         return f"<Model {self.name} {inputs}. {self.summary}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._recipe,)
+        return Model, (self._recipe.pinned(self.source),)
 
     def reload(self, spec: str | None = None, **options: Any) -> Model:
-        """The same model under another spec, or with other options of `load`."""
-        return Model(self._recipe.changed(spec, options), self)
+        """The model as it is on disk now, under another spec or other options of `load` if any are given."""
+        recipe = self._recipe.changed(spec, options)
+        return Model(recipe, self if is_current(self.source, recipe.source) else None)
 
     def tap(self, *layers: str) -> Model:
         """A model that returns these layers, by their names in the table, and nothing that follows them."""

@@ -8,9 +8,11 @@ from typing import Any
 
 from jupyter_varshape.analysis.collecting import collector_paused
 from jupyter_varshape.analysis.declaration import declare
-from jupyter_varshape.errors import InputError, SpecError, not_among
-from jupyter_varshape.formats.reading import read
+from jupyter_varshape.errors import InputError, ModelError, SpecError, not_among
+from jupyter_varshape.formats.reading import is_path, read
 from jupyter_varshape.formats.source import Source
+from jupyter_varshape.formats.version import Version
+from jupyter_varshape.paths import locate
 from jupyter_varshape.rewrite.plan import Plan
 from jupyter_varshape.runtime.resolver import CACHE_SIZE
 from jupyter_varshape.spec.parser import parse
@@ -29,6 +31,7 @@ class Recipe:
     jit: bool = False
     cache_size: int = CACHE_SIZE
     taps: tuple[tuple[str, ...], ...] = ()
+    version: Version | None = None  # that the files must have
 
     @property
     def _reading(self) -> tuple[Any, ...]:
@@ -55,17 +58,30 @@ class Recipe:
                 if line.rest_at is None
             }
             source = read(self.source, self.signature, _listed(self.tags), _listed(self.outputs), shapes)
+            if self.version and not self.version.is_on_disk():
+                raise ModelError(
+                    f"The files of {source.path} have changed since this model was pickled. "
+                    "vs.load reads what is there now."
+                )
+            source = replace(source, version=self.version or source.version)
         return source, Plan(source.graph, declare(source.graph, spec, self.model_layout), self.taps)
 
-    def anchored(self, source: Source) -> Recipe:
+    def anchored(self) -> Recipe:
         """A path stays valid when the working folder changes."""
-        return replace(self, source=source.path) if source.path else self
+        return replace(self, source=locate(self.source), version=None) if is_path(self.source) else self
+
+    def pinned(self, source: Source) -> Recipe:
+        """For these very files."""
+        version = source.version
+        return replace(self, source=version.file, version=version.with_weights()) if version else self
 
     def tapped(self, layers: tuple[str, ...]) -> Recipe:
         return replace(self, taps=(*self.taps, layers))
 
     def changed(self, spec: str | None, options: Mapping[str, Any]) -> Recipe:
-        known = [field.name for field in fields(self) if field.name not in ("source", "spec", "taps")]
+        known = [
+            field.name for field in fields(self) if field.name not in ("source", "spec", "taps", "version")
+        ]
         for name in options.keys() - known:
             raise InputError(not_among("option", name, known))
         return replace(self, spec=self.spec if spec is None else spec, **options)

@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -23,13 +22,13 @@ class Traced:
     inputs: dict[str, tuple[str, str, _Shape]]  # tensor name, dtype and shape
     outputs: dict[str, str]
     variables: dict[str, tuple[str, _Shape]]  # by node: dtype and shape
-    captures: dict[str, Any]  # by node: a variable's or table's handle, or a tensor
+    captures: dict[str, Any]  # by node: a variable, a table's handle, or a tensor
     owner: object
 
 
-def load_keras(path: Path) -> Any:
+def load_keras(path: Any) -> Any:
     try:
-        return keras.saving.load_model(path, compile=False, safe_mode=True)
+        return keras.saving.load_model(str(path), compile=False, safe_mode=True)
     except Exception as error:
         raise ModelError(
             f"Keras cannot load {path} in safe mode: {_first_line(error)} If the file is whole and has "
@@ -82,7 +81,7 @@ def trace(model: Any, signature: str | None, declared: Declared) -> Traced:
             for name, handle in captures.items()
             if (variable := variables.get(id(handle))) is not None
         },
-        captures=captures,
+        captures={name: variables.get(id(handle), handle) for name, handle in captures.items()},
         owner=(model, concrete),
     )
 

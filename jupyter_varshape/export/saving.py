@@ -18,7 +18,7 @@ from jupyter_varshape.export.fused import FusedImages
 from jupyter_varshape.export.replacing import replacing
 from jupyter_varshape.export.serving import Serving, spec_of
 from jupyter_varshape.pipeline.feeder import Feeder
-from jupyter_varshape.runtime.loaded import for_saving
+from jupyter_varshape.runtime.weights import for_saving
 
 
 def export(feeder: Feeder, path: PathLike, overwrite: bool, options: Mapping[str, Any]) -> None:
@@ -29,7 +29,13 @@ def export(feeder: Feeder, path: PathLike, overwrite: bool, options: Mapping[str
     if handling.on_mismatch == "pad":
         feeder.warn_of_padding()
     try:
-        with replacing(Path(path), overwrite, source.path) as folder, uninterrupted(), _quiet():
+        with (
+            replacing(
+                Path(path), overwrite, source.path if isinstance(source.path, Path) else None
+            ) as folder,
+            uninterrupted(),
+            _quiet(),
+        ):
             module, program = for_saving(source, graph)
             serving = Serving(feeder, program, handling)
             if handling.steps(feeder.contract):

@@ -1,7 +1,6 @@
 """A bare GraphDef, which does not say what its inputs and outputs are."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from jupyter_varshape.errors import ModelError, not_among
@@ -9,11 +8,12 @@ from jupyter_varshape.formats.source import Source
 from jupyter_varshape.graph.inline import Library, parse_ref
 from jupyter_varshape.graph.nodes import Graph, Node, Ref
 from jupyter_varshape.graph.prune import assemble
+from jupyter_varshape.paths import AnyPath
 
 _LEGACY_SHAPES_UNTIL = 21  # up to this GraphDef version, an empty shape on a Placeholder means any shape
 
 
-def from_graph_def(graph_def: Any, path: Path | None, outputs: Sequence[str]) -> Source:
+def from_graph_def(graph_def: Any, path: AnyPath | None, outputs: Sequence[str]) -> Source:
     library = Library(graph_def)
     results = {text.removesuffix(":0"): parse_ref(text) for text in outputs}
     for name, _ in results.values():
@@ -28,7 +28,7 @@ def from_graph_def(graph_def: Any, path: Path | None, outputs: Sequence[str]) ->
         placeholders = [node if node.attr("shape") else node.changed(shape=None) for node in placeholders]
     nodes = graph.nodes | {node.name: node for node in placeholders}
     graph = Graph(nodes, {node.name: node.name for node in placeholders}, graph.outputs, graph.effects)
-    return Source(path.stem if path else "graph", graph, library, path)
+    return Source(path.name.removesuffix(path.suffix) if path else "graph", graph, library, path)
 
 
 def _ends(library: Library) -> dict[str, Ref]:

@@ -1,7 +1,6 @@
 """One signature of a SavedModel."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from jupyter_varshape.errors import ModelError, not_among
@@ -9,10 +8,11 @@ from jupyter_varshape.formats.source import Source, flat_graph, pick
 from jupyter_varshape.graph.inline import Library, parse_ref
 from jupyter_varshape.graph.nodes import Node, make_node
 from jupyter_varshape.graph.values import DTYPE_NAMES, shape_of
+from jupyter_varshape.paths import AnyPath
 
 
 def from_saved_model(
-    saved: Any, folder: Path, signature: str | None, tags: Sequence[str], outputs: Sequence[str]
+    saved: Any, folder: AnyPath, signature: str | None, tags: Sequence[str], outputs: Sequence[str]
 ) -> Source:
     meta = _meta_graph(saved, tags)
     chosen = _signature(meta, signature)

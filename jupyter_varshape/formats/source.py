@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from jupyter_varshape.errors import ModelError, not_among
+from jupyter_varshape.formats.version import Version
 from jupyter_varshape.graph.inline import Library
 from jupyter_varshape.graph.nodes import Graph, Node, Ref
+from jupyter_varshape.paths import AnyPath
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -15,10 +16,11 @@ class Source:
     name: str
     graph: Graph  # an input's Placeholder has the shape that the signature gives it
     library: Library
-    path: Path | None = None  # the SavedModel's folder, or the model's file
+    path: AnyPath | None = None  # the SavedModel's folder, or the model's file
     meta_graph: Any = None  # a SavedModel's: its saver, initialisers and assets
     captures: Mapping[str, Any] = field(default_factory=dict)  # a live model's tensors, by node
     owner: object = None  # the live model, which keeps those alive
+    version: Version | None = None  # of the files
 
 
 def flat_graph(library: Library, inputs: Mapping[str, tuple[str, Node]], outputs: Mapping[str, Ref]) -> Graph:

@@ -2,30 +2,28 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from jupyter_varshape.graph.inline import Library
 from jupyter_varshape.graph.nodes import Graph, Ref, constant
 from jupyter_varshape.graph.prune import edited
-from jupyter_varshape.rewrite.folding_constants import Values, fold_constants
+from jupyter_varshape.rewrite.folding_constants import NUMBERS, fold_constants
 from jupyter_varshape.rewrite.folding_layers import fold_padding, fold_scales
+from jupyter_varshape.rewrite.folding_values import Value, Values
 
 _LARGEST_INLINE_INTEGERS = 64
 
 
-def fold(graph: Graph, weights: Values, library: Library) -> tuple[Graph, Values]:
-    """`weights` has the values of some Placeholders, before as after."""
-    values = dict(weights)
-    graph = fold_constants(_without_identities(graph), values, library)
-    graph = fold_padding(fold_scales(graph, values), values)
-    values = {name: value for name, value in values.items() if name in graph.nodes}
-    inline = [constant(name, values.pop(name)) for name in list(values) if _belongs_inline(values[name])]
-    return edited(graph, inline), values
+def fold(graph: Graph, values: Values, library: Library) -> Graph:
+    """`values` has those of some Placeholders, before as after."""
+    graph = fold_scales(fold_constants(_without_identities(graph), values, library), values)
+    small = {name: values[name].array() for name in graph.nodes if _belongs_inline(values.get(name))}
+    return fold_padding(edited(graph, map(constant, small, small.values())))
 
 
-def _belongs_inline(value: np.ndarray) -> bool:
+def _belongs_inline(value: Value | None) -> bool:
     """TensorFlow's optimiser needs to see axes, shapes and scalars, but copies all that it sees."""
-    return value.size <= (_LARGEST_INLINE_INTEGERS if value.dtype.kind in "iub" else 1)
+    if value is None or value.dtype.name not in NUMBERS:
+        return False
+    return value.size <= (1 if value.dtype.is_floating else _LARGEST_INLINE_INTEGERS)
 
 
 def _without_identities(graph: Graph) -> Graph:

@@ -2,16 +2,20 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
+import tensorflow as tf
 
 from jupyter_varshape.graph.nodes import Graph, Node, Ref, make_node
 from jupyter_varshape.graph.prune import edited
-from jupyter_varshape.rewrite.folding_constants import Values, hold
+from jupyter_varshape.graph.values import array_of
+from jupyter_varshape.rewrite.folding_values import Value, Values, key_of
 
 _Affine: TypeAlias = tuple[np.ndarray | float, np.ndarray | float]  # x * scale + shift, by channel
 _RANKS = {"Conv2D": 4, "DepthwiseConv2dNative": 4, "Conv2DBackpropInput": 4, "Conv3D": 5, "MatMul": 2}
+_LARGEST_SCALED = 2**26  # elements. While a kernel is scaled, it exists twice.
 _BATCH_NORMS = frozenset(["FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"])
 
 
@@ -37,30 +41,35 @@ def fold_scales(graph: Graph, values: Values) -> Graph:
     followers = sole_followers(graph)
     nodes: list[Node] = []
     aliases: dict[Ref, Ref] = {}
-    scaled: dict[tuple[object, ...], Node] = {}  # layers that shared a kernel go on sharing it where they can
+    readers = Counter(name for node in graph.nodes.values() for name, _ in node.inputs)
     for layer in graph.nodes.values():
         kernel = values.get(layer.inputs[1][0]) if layer.op in _RANKS else None
-        if kernel is None or kernel.ndim != _RANKS[layer.op] or kernel.dtype not in (np.float32, np.float64):
+        if kernel is None or len(kernel.shape) != _RANKS[layer.op] or kernel.size > _LARGEST_SCALED:
+            continue
+        if (dtype := kernel.dtype.name) not in ("float32", "float64"):
             continue
         channel_shape = _channel_shape(layer, kernel.shape)
-        layout = _Layout(kernel.ndim, int(np.prod(channel_shape)), _is_channels_first(layer))
+        layout = _Layout(len(kernel.shape), int(np.prod(channel_shape)), _is_channels_first(layer))
         chain, scale, shift = _affine_chain(layer, layout, followers, values)
         if all(node.op in ("BiasAdd", "Squeeze") for node in chain) and len(chain) < 2:
             continue
-        factors, bias = scale.reshape(channel_shape).astype(kernel.dtype), shift.astype(kernel.dtype)
+        factors, bias = scale.reshape(channel_shape).astype(dtype), shift.astype(dtype)
         if not (np.isfinite(factors).all() and np.isfinite(bias).all()):
             continue
         if (factors != 1).any():
-            key = layer.inputs[1], channel_shape, factors.tobytes()
-            if key not in scaled:
-                scaled[key] = hold(f"{layer.name}/folded_kernel", kernel * factors, values)
-            layer = layer.changed([layer.inputs[0], (scaled[key].name, 0), *layer.inputs[2:]])
-        held = hold(f"{layer.name}/folded_bias", bias, values)
+            key = key_of(kernel.key, str(channel_shape).encode(), factors.tobytes())
+            nodes.append(values.hold(f"{layer.name}/folded_kernel", key, partial(_scaled, kernel, factors)))
+            readers[layer.inputs[1][0]] -= 1
+            if not readers[layer.inputs[1][0]]:
+                kernel.release()
+            layer = layer.changed([layer.inputs[0], (nodes[-1].name, 0), *layer.inputs[2:]])
+        key = key_of(dtype.encode(), bias.tobytes())
+        held = values.hold(f"{layer.name}/folded_bias", key, partial(tf.constant, bias))
         last = make_node(
             f"{layer.name}/folded_BiasAdd",
             "BiasAdd",
             [(layer.name, 0), (held.name, 0)],
-            T=kernel.dtype.name,
+            T=dtype,
             data_format="NCHW" if layout.channels_first else "NHWC",
         )
         nodes += [layer, held, last]
@@ -68,7 +77,11 @@ def fold_scales(graph: Graph, values: Values) -> Graph:
             last = replace(squeeze, name=f"{squeeze.name}/folded", inputs=[(last.name, 0)])
             nodes.append(last)
         aliases[chain[-1].name, 0] = last.name, 0
-    return edited(graph, [*nodes, *scaled.values()], aliases)
+    return edited(graph, nodes, aliases)
+
+
+def _scaled(kernel: Value, factors: np.ndarray) -> tf.Tensor:
+    return kernel.tensor() * factors
 
 
 def sole_followers(graph: Graph) -> dict[str, Node]:
@@ -116,7 +129,7 @@ def _affine_chain(
 
 def _affine(node: Node, source: str, layout: _Layout, values: Values) -> _Affine | None:
     others = [values.get(name) for name, _ in node.inputs if name != source]
-    given = [value for value in others if value is not None]
+    given = [value.array() for value in others if value and value.size <= layout.channels]
     if not given or len(given) != len(others):
         return None
     comes_first = node.inputs[0][0] == source
@@ -144,14 +157,15 @@ def _affine(node: Node, source: str, layout: _Layout, values: Values) -> _Affine
     return None
 
 
-def fold_padding(graph: Graph, values: Values, op: str = "Conv2D") -> Graph:
+def fold_padding(graph: Graph, op: str = "Conv2D") -> Graph:
     """A Pad and a "VALID" convolution become one that pads by itself, without a padded copy of its input."""
     nodes = []
     for layer in graph.nodes.values():
         if layer.op != op or layer.attr("padding") != "VALID":
             continue
         pad = graph.nodes[layer.inputs[0][0]]
-        amounts = values.get(pad.inputs[1][0]) if pad.op == "Pad" and not pad.controls else None
+        given = graph.nodes[pad.inputs[1][0]] if pad.op == "Pad" and not pad.controls else None
+        amounts = array_of(given.attr("value")) if given and given.op == "Const" else None
         if amounts is None or amounts.shape != (4, 2):
             continue
         if not amounts[[0, 1 if _is_channels_first(layer) else 3]].any():

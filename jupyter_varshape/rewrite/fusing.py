@@ -2,12 +2,10 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from jupyter_varshape.graph.nodes import Graph, Node, Ref
 from jupyter_varshape.graph.protos import NodeDef
 from jupyter_varshape.graph.prune import edited
-from jupyter_varshape.graph.values import array_of, write_attr
+from jupyter_varshape.graph.values import write_attr
 from jupyter_varshape.rewrite.folding_layers import fold_padding, sole_followers
 
 _ACTIVATIONS = ("Relu", "Relu6", "Elu")
@@ -15,9 +13,7 @@ _ACTIVATIONS = ("Relu", "Relu6", "Elu")
 
 def fuse_convolutions(graph: Graph) -> Graph:
     """For a channels-last graph in float32. The fused op has the convolution's name, and no gradient."""
-    constants = (node for node in graph.nodes.values() if node.op == "Const" and "int" in node.dtype())
-    amounts = {node.name: np.asarray(array_of(node.attr("value"))) for node in constants}
-    graph = fold_padding(graph, amounts, "DepthwiseConv2dNative")
+    graph = fold_padding(graph, "DepthwiseConv2dNative")
     followers = {name: node for name, node in sole_followers(graph).items() if not node.controls}
     nodes: list[Node] = []
     aliases: dict[Ref, Ref] = {}

@@ -1,17 +1,18 @@
 """What a SavedModel's variables and tables hold once it is loaded."""
 
+import os
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
-import numpy as np
 import tensorflow as tf
 from tensorboard.compat.proto.meta_graph_pb2 import AssetFileDef
 from tensorboard.compat.proto.trackable_object_graph_pb2 import TrackableObjectGraph
 
+from jupyter_varshape.bridge import private
 from jupyter_varshape.bridge.failures import cause_of, explained
 from jupyter_varshape.bridge.session import session_of
 from jupyter_varshape.errors import ModelError
@@ -19,39 +20,49 @@ from jupyter_varshape.formats.reading import is_lfs_pointer
 from jupyter_varshape.formats.source import Source
 from jupyter_varshape.graph.emit import emit
 from jupyter_varshape.graph.inline import parse_ref
-from jupyter_varshape.graph.nodes import Graph, Node, make_node
+from jupyter_varshape.graph.nodes import Node, make_node
+from jupyter_varshape.paths import AnyPath
 from jupyter_varshape.runtime.shapes import fits
 from jupyter_varshape.runtime.state import REFERENCE_VARIABLES
 from jupyter_varshape.runtime.tables import TABLE_OPS, Contents, contents_of, lasting
 
-Stored = np.ndarray | Contents | Path  # a variable's value, a table's, or an asset's file
+Stored: TypeAlias = tf.Tensor | Contents | AnyPath  # a variable's value, a table's, or an asset's file
 _VARIABLES = REFERENCE_VARIABLES | {"VarHandleOp"}
+_INDEX = "variables/variables.index"
 _COPY_AGAIN = "Copy the whole SavedModel folder again, or save the model again."
 
 
-def read_stored(source: Source, graph: Graph) -> dict[str, Stored]:
-    """By node, for those nodes of `graph` that stand for something stored."""
-    holders = [node for node in graph.nodes.values() if node.op in _VARIABLES | TABLE_OPS]
-    if source.meta_graph is None or source.path is None:
+def read_stored(source: Source, nodes: Iterable[Node]) -> dict[str, Stored]:
+    """By name, for those of the nodes that stand for something stored."""
+    by_name = {node.name: node for node in nodes}
+    holders = [node for node in by_name.values() if node.op in _VARIABLES | TABLE_OPS]
+    if source.meta_graph is None or source.version is None:
         return _frozen_tables(source, holders)
-    meta, checkpoint = source.meta_graph, source.path / "variables" / "variables"
-    assets = _assets(meta, source.path)
-    stored: dict[str, Stored] = {name: file for name, file in assets.items() if name in graph.nodes}
-    has_weights = checkpoint.with_suffix(".index").is_file()
+    with source.version.reading_weights():
+        return _read_saved(source, source.version.file.parent, holders, by_name)
+
+
+def _read_saved(
+    source: Source, folder: AnyPath, holders: list[Node], used: Container[str]
+) -> dict[str, Stored]:
+    meta, checkpoint = source.meta_graph, folder / "variables" / "variables"
+    assets = _assets(meta, folder)
+    stored: dict[str, Stored] = {name: file for name, file in assets.items() if name in used}
+    has_weights = (folder / _INDEX).is_file()
     try:
         if holders and has_weights and meta.HasField("object_graph_def"):
             stored |= _read_checkpoint(meta, checkpoint, {node.name for node in holders})
         if rest := [node for node in holders if node.name not in stored]:
             stored |= _run_loading(source, checkpoint if has_weights else None, rest, assets)
-    except (tf.errors.OpError, ValueError, IndexError, RuntimeError) as error:
+    except (tf.errors.OpError, ValueError, LookupError, RuntimeError) as error:
         if "Op type not registered" in str(error):
             raise explained(error, "load the model", _COPY_AGAIN) from None
         _require(assets.values())
         raise ModelError(_why_not_loaded(error, checkpoint, bool(meta.saver_def.restore_op_name))) from None
     for node in holders:
-        if node.op == "VarHandleOp" and isinstance(value := stored.get(node.name), np.ndarray):
+        if node.op == "VarHandleOp" and tf.is_tensor(value := stored.get(node.name)):
             _require_fit(node, value)
-    _require(file for file in stored.values() if isinstance(file, Path))
+    _require(file for file in stored.values() if isinstance(file, AnyPath))
     return stored
 
 
@@ -76,9 +87,9 @@ def _frozen_tables(source: Source, holders: list[Node]) -> dict[str, Stored]:
         raise explained(error, "fill the graph's tables", mend) from None
 
 
-def _why_not_loaded(error: Exception, checkpoint: Path, needs_weights: bool) -> str:
+def _why_not_loaded(error: Exception, checkpoint: AnyPath, needs_weights: bool) -> str:
     folder = checkpoint.parent.parent
-    if needs_weights and not checkpoint.with_suffix(".index").is_file():
+    if needs_weights and not (folder / _INDEX).is_file():
         return (
             f"The weights are missing: there is no {checkpoint}.index. {_COPY_AGAIN} "
             "Sizes and tables need no weights."
@@ -92,7 +103,7 @@ def _why_not_loaded(error: Exception, checkpoint: Path, needs_weights: bool) -> 
     return f"The weights or assets in {folder} are incomplete or damaged ({cause_of(error)}). {_COPY_AGAIN}"
 
 
-def _read_checkpoint(meta: Any, checkpoint: Path, wanted: set[str]) -> dict[str, Stored]:
+def _read_checkpoint(meta: Any, checkpoint: AnyPath, wanted: set[str]) -> dict[str, Stored]:
     """By object, as tf.saved_model.load does. The restore op of some Keras 3 models misses variables."""
     objects = meta.object_graph_def
     numbers = {
@@ -104,16 +115,24 @@ def _read_checkpoint(meta: Any, checkpoint: Path, wanted: set[str]) -> dict[str,
         )
         if name in wanted and objects.nodes[number].HasField("variable")
     }
-    reader = tf.train.load_checkpoint(str(checkpoint))
+    reader = tf.compat.v1.train.NewCheckpointReader(str(checkpoint))
     saved = TrackableObjectGraph.FromString(reader.get_tensor("_CHECKPOINTABLE_OBJECT_GRAPH")).nodes
     matches = _matches(objects.nodes, saved)
-    return {
-        name: _array(reader.get_tensor(attribute.checkpoint_key))
+    keys = {
+        name: attribute.checkpoint_key
         for name, number in numbers.items()
         if number in matches
         for attribute in saved[matches[number]].attributes
         if attribute.name == "VARIABLE_VALUE"
     }
+    dtypes = reader.get_variable_to_dtype_map()
+
+    def restored(key: str) -> tf.Tensor:
+        # The reader's own way leads through NumPy, and so through a copy.
+        given = {"tensor_names": [key], "shape_and_slices": [""], "dtypes": [dtypes[key]]}
+        return tf.raw_ops.RestoreV2(prefix=str(checkpoint), **given)[0]
+
+    return {name: restored(key) for name, key in keys.items()}
 
 
 def _matches(objects: Any, saved: Any) -> dict[int, int]:
@@ -129,9 +148,9 @@ def _matches(objects: Any, saved: Any) -> dict[int, int]:
     return matches
 
 
-def _require_fit(variable: Node, value: np.ndarray) -> None:
-    dtype, shape, found = variable.attr("dtype"), variable.attr("shape"), tf.as_dtype(value.dtype).name
-    if found != dtype or not fits((value.shape,), (shape,)):
+def _require_fit(variable: Node, value: tf.Tensor) -> None:
+    dtype, shape, found = variable.attr("dtype"), variable.attr("shape"), value.dtype.name
+    if found != dtype or not fits((tuple(value.shape),), (shape,)):
         raise ModelError(
             f"The weights belong to another model: {variable.name} is {dtype} {shape} in the graph, and "
             f"{found} {value.shape} in the variables folder. {_COPY_AGAIN}"
@@ -139,7 +158,7 @@ def _require_fit(variable: Node, value: np.ndarray) -> None:
 
 
 def _run_loading(
-    source: Source, checkpoint: Path | None, holders: list[Node], assets: dict[str, Path]
+    source: Source, checkpoint: AnyPath | None, holders: list[Node], assets: dict[str, AnyPath]
 ) -> dict[str, Stored]:
     """Runs the restore op and the initialisers, as TensorFlow Serving does."""
     saver, files, steps = source.meta_graph.saver_def, dict(assets), _initialisers(source.meta_graph)
@@ -150,7 +169,7 @@ def _run_loading(
 
 
 def _run_steps(
-    source: Source, steps: list[str], files: dict[str, Path], holders: list[Node]
+    source: Source, steps: list[str], files: dict[str, AnyPath], holders: list[Node]
 ) -> dict[str, Stored]:
     """What the holders hold after the steps. `files` are fed to the nodes of those names."""
     fed = {name: make_node(name, "Placeholder", dtype="string", shape=()) for name in files}
@@ -165,29 +184,30 @@ def _run_steps(
     nodes = {node.name: lasting(node) for node in [*loading.nodes.values(), *inner.values()]}
     with session_of(emit(replace(loading, nodes=nodes), source.library)) as session:
         for step in steps:
-            session.run(step, {f"{name}:0": bytes(file) for name, file in files.items()})
+            session.run(step, {f"{name}:0": os.fsencode(str(file)) for name, file in files.items()})
         return _fetch(session, outer | inner, list(files.values()))
 
 
-def _array(value: Any) -> np.ndarray:
-    return np.array(value, object) if isinstance(value, bytes) else np.asarray(value)
-
-
-def _fetch(session: Any, holders: dict[str, Node], assets: list[Path]) -> dict[str, Stored]:
+def _fetch(session: Any, holders: dict[str, Node], assets: list[AnyPath]) -> dict[str, Stored]:
     def read(node: Node) -> tf.Tensor:
         tensor = session.graph.get_tensor_by_name(f"{node.name}:0")
         if node.op == "VarHandleOp":
             return tf.raw_ops.ReadVariableOp(resource=tensor, dtype=tensor.op.get_attr("dtype"))
         return tensor
 
-    files = {bytes(file): file for file in assets}
+    files = {os.fsencode(str(file)): file for file in assets}
     reads = {name: read(node) for name, node in holders.items() if node.op in _VARIABLES}
     stored: dict[str, Stored] = {
         name: contents_of(node, session) for name, node in holders.items() if name not in reads
     }
-    for name, value in session.run(reads).items():
+    values = session.run(reads)
+    session.close()  # which frees its copy of the weights, before the next is made
+    for name, tensor in reads.items():
+        value = values.pop(name)
         # TensorFlow 2 keeps an asset's path in a variable.
-        stored[name] = files[value] if isinstance(value, bytes) and value in files else _array(value)
+        is_asset = isinstance(value, bytes) and value in files
+        with private.eager_mode():
+            stored[name] = files[value] if is_asset else tf.constant(value, tensor.dtype.base_dtype)
     return stored
 
 
@@ -201,7 +221,7 @@ def _initialisers(meta: Any) -> list[str]:
     return []
 
 
-def _assets(meta: Any, folder: Path) -> dict[str, Path]:
+def _assets(meta: Any, folder: AnyPath) -> dict[str, AnyPath]:
     described = list(meta.asset_file_def)
     if not described and "saved_model_assets" in meta.collection_def:
         packed = meta.collection_def["saved_model_assets"].any_list.value
@@ -212,7 +232,7 @@ def _assets(meta: Any, folder: Path) -> dict[str, Path]:
     return {parse_ref(asset.tensor_info.name)[0]: folder / "assets" / asset.filename for asset in described}
 
 
-def _require(assets: Iterable[Path]) -> None:
+def _require(assets: Iterable[AnyPath]) -> None:
     for file in assets:
         if not file.exists():
             raise ModelError(f"The model's asset {file} is missing. {_COPY_AGAIN}") from None

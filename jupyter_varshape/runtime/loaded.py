@@ -1,12 +1,10 @@
 """A graph together with its weights, as a function of tensors."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from jupyter_varshape.bridge import private
@@ -14,14 +12,9 @@ from jupyter_varshape.bridge.failures import building, cause_of
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.formats.source import Source
 from jupyter_varshape.graph.emit import emit
-from jupyter_varshape.graph.nodes import Graph, Node, make_node
-from jupyter_varshape.graph.prune import edited
-from jupyter_varshape.rewrite.folding import fold
-from jupyter_varshape.rewrite.groups import with_plain_groups
-from jupyter_varshape.runtime.checkpoint import Stored, read_stored
+from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.runtime.shapes import Shapes
-from jupyter_varshape.runtime.state import identity_of, only_read, with_resource_variables
-from jupyter_varshape.runtime.tables import Contents, LookupTable
+from jupyter_varshape.runtime.tables import LookupTable
 
 
 class LoadedGraph:
@@ -95,88 +88,6 @@ def _import(graph: Graph, graph_def: Any, held: Mapping[str, Any], *tensors: tf.
     outputs = [given[name] if name in given else next(computed) for name, _ in graph.outputs.values()]
     with tf.control_dependencies(list(computed)):
         return [tf.identity(output) for output in outputs]
-
-
-def for_inference(source: Source, graph: Graph, device: str) -> LoadedGraph:
-    """Folded, with its weights on the current device. A live model keeps its own, so that training shows."""
-    with building(), tf.init_scope(), tf.device(device):
-        return _folded(source, graph, device)
-
-
-def _folded(source: Source, graph: Graph, device: str) -> LoadedGraph:
-    graph = with_plain_groups(graph)
-    if source.path is None and source.captures:
-        return LoadedGraph(source, graph, source.captures, device)
-    stored = _read_captures(source, graph) if source.owner else read_stored(source, graph)
-    graph, plain = _with_plain_values(graph, stored)
-    weights = {name: value for name in plain if isinstance(value := stored[name], np.ndarray)}
-    stored = {name: value for name, value in stored.items() if name not in weights}
-    graph, weights = fold(graph, weights, source.library)
-    # Popping lets each array go as soon as its tensor exists.
-    tensors = {name: tf.identity(weights.pop(name)) for name in list(weights)}
-    return LoadedGraph(source, graph, {**source.captures, **_rebuilt(graph, stored), **tensors}, device)
-
-
-@building()
-def for_saving(source: Source, graph: Graph) -> tuple[tf.Module, LoadedGraph]:
-    """Unfolded. Whatever saves a function that calls the graph must also hold the module."""
-    module, graph = tf.Module(), with_plain_groups(graph)
-    if source.owner:
-        module.held = _live_trackables(source)
-        return module, LoadedGraph(source, graph, source.captures)
-    stored = read_stored(source, graph)
-    graph, _ = _with_plain_values(graph, [name for name in stored if isinstance(stored[name], Path)])
-    held = _rebuilt(graph, stored)
-    module.held = list(held.values())
-    return module, LoadedGraph(source, graph, held)
-
-
-def _with_plain_values(graph: Graph, wanted: Container[str]) -> tuple[Graph, list[str]]:
-    """Turns those of the wanted variables that are only read into Placeholders, and names them."""
-    graph = with_resource_variables(graph)
-    plain = {name: reads for name, reads in only_read(graph).items() if name in wanted}
-    nodes = [make_node(name, "Placeholder", dtype=graph.nodes[name].attr("dtype")) for name in plain]
-    nodes += [_as_identity(read) for reads in plain.values() for read in reads]
-    return edited(graph, nodes), list(plain)
-
-
-def _as_identity(read: Node) -> Node:
-    return replace(
-        make_node(read.name, "Identity", read.inputs, T=read.attr("dtype")), controls=read.controls
-    )
-
-
-def _read_captures(source: Source, graph: Graph) -> dict[str, Stored]:
-    return {
-        name: np.asarray(
-            tf.raw_ops.ReadVariableOp(resource=source.captures[name], dtype=reads[0].attr("dtype"))
-        )
-        for name, reads in only_read(graph).items()
-        if reads and name in source.captures
-    }
-
-
-def _live_trackables(source: Source) -> list[Any]:
-    model, concrete = source.owner  # type: ignore[misc]
-    inside = tf.train.TrackableView(model).descendants() if hasattr(model, "_trackable_children") else []  # type: ignore[has-type]
-    handles = set(map(id, source.captures.values()))
-    resources = [each for each in inside if id(getattr(each, "resource_handle", None)) in handles]
-    assets = [each for each in inside if isinstance(each, tf.saved_model.Asset)]
-    return [*concrete.variables, *resources, *assets]  # type: ignore[has-type]
-
-
-def _rebuilt(graph: Graph, stored: Mapping[str, Stored]) -> dict[str, Any]:
-    def rebuild(node: Node, value: Stored) -> Any:
-        if isinstance(value, Contents):
-            return LookupTable(node, value)
-        if isinstance(value, Path):
-            return tf.saved_model.Asset(str(value))
-        return tf.Variable(value, dtype=node.attr("dtype"), name=node.name)
-
-    nodes = [graph.nodes[name] for name in stored if name in graph.nodes]
-    distinct = {identity_of(node): node for node in nodes}
-    made = {identity: rebuild(node, stored[node.name]) for identity, node in distinct.items()}
-    return {node.name: made[identity_of(node)] for node in nodes}
 
 
 def _tensor_of(held: Any) -> tf.Tensor:

@@ -28,6 +28,7 @@ from jupyter_varshape.runtime.stats import Stats
 if TYPE_CHECKING:
     from jupyter_varshape.runtime.executable import Executable
     from jupyter_varshape.runtime.loaded import LoadedGraph
+    from jupyter_varshape.runtime.weights import Weights
 
 POLICIES = ("auto", "generic", "per-shape")
 CACHE_SIZE = 32
@@ -68,9 +69,11 @@ class Resolver:
         self.source, self.graph = source, graph
         self.policy, self.jit, self.cache_size = policy, jit, cache_size
         self.device = None if device is None else device_name(device)
-        self._inputs = list(graph.inputs)
+        self._inputs = tuple(graph.inputs)
         self._open: Shapes = tuple(graph.nodes[name].attr("shape") for name in graph.inputs.values())
-        self.stats = Stats(self._inputs, policy, jit)
+        self.stats = Stats(policy, jit)
+        self._original: Resolver | None = None  # whose variant this is
+        self._weights: Weights | None = None
         self._loaded: LoadedGraph | None = None
         self._generic: _Entry | None = None
         self._own: OrderedDict[Shapes, _Entry] = OrderedDict()  # the least recently used first
@@ -92,19 +95,31 @@ class Resolver:
         tunes = is_on_gpu and any(node.op in _AUTOTUNED for node in self.graph.all_nodes())
         return "XLA" if self.jit else "cuDNN autotune" if tunes else ""
 
+    def variant(self, graph: Graph, policy: str | None = None) -> Resolver:
+        """For a rewrite or a piece of the graph, on the same weights, state, device and statistics."""
+        other = Resolver(self.source, graph, policy or self.policy, self.device, self.jit, self.cache_size)
+        other.stats, other._original = self.stats, self._original or self
+        return other
+
     def load(self) -> LoadedGraph:
         """Reads the weights onto the device, unless that has been done."""
         if self._loaded is None:
             import_tensorflow()
             with self._building, uninterrupted():
-                from jupyter_varshape.runtime.loaded import for_inference
-
                 if self._loaded is None:
-                    start, device = perf_counter(), choose_device(self.device)
-                    loaded = for_inference(self.source, self.graph, device)
-                    self.stats.loaded(device, perf_counter() - start)
+                    start, weights = perf_counter(), (self._original or self)._read_weights()
+                    loaded = weights.join(self.graph)
+                    self.stats.loaded(weights.device, perf_counter() - start)
                     self._loaded = loaded
         return self._loaded
+
+    def _read_weights(self) -> Weights:
+        from jupyter_varshape.runtime.weights import Weights
+
+        with self._building:
+            if self._weights is None:
+                self._weights = Weights(self.source, self.graph, choose_device(self.device))
+            return self._weights
 
     def __call__(self, inputs: Mapping[str, Any], recurs: bool = True) -> dict[str, Any]:
         """Inside a tf.function, the network becomes part of that function and nothing is counted.
@@ -117,7 +132,9 @@ class Resolver:
         start = perf_counter()
         entry, traced = self._resolve(shapes, start, recurs)
         outputs, cold, compiled = self._run(entry, tensors, shapes)
-        self.stats.called(shapes, entry.kind, perf_counter() - start, cold, not (traced or compiled))
+        self.stats.called(
+            (self._inputs, shapes), entry.kind, perf_counter() - start, cold, not (traced or compiled)
+        )
         return outputs
 
     def zeros(self, shapes: Mapping[str, Sequence[int]]) -> dict[str, Any]:
@@ -185,7 +202,7 @@ class Resolver:
                 if self._generic is None:
                     entry, seconds = self._trace(self._open, "generic")
                     self._generic = entry
-                    self.stats.traced(self._open, "generic", seconds, cause, shapes)
+                    self.stats.traced((self._inputs, self._open), "generic", seconds, cause, shapes)
                     return entry, True
         return self._generic, False
 
@@ -197,11 +214,13 @@ class Resolver:
             with self._lock:
                 cause = reason or self._why_new(shapes)
                 self._own[shapes] = entry
-                self.stats.traced(shapes, "own", seconds, cause, shapes)
+                self.stats.traced((self._inputs, shapes), "own", seconds, cause, shapes)
                 if evicts := len(self._own) > self.cache_size:
                     del self._own[oldest := next(iter(self._own))]
                     _remember(self._evicted, oldest, None)
-                    self.stats.evicted(oldest, f"the least recently used of {self.cache_size}")
+                    self.stats.evicted(
+                        (self._inputs, oldest), f"the least recently used of {self.cache_size}"
+                    )
             # An evicted function's graph is a cycle, and Python would let over a thousand of them pile up.
             if evicts and self.stats.evictions % COLLECT_EVERY == 0 and gc.isenabled():
                 gc.collect()
@@ -234,7 +253,9 @@ class Resolver:
             if compiled := bool(compiler) and shapes not in entry.compiled:
                 change = difference(self._inputs, shapes, list(entry.compiled)[-CACHE_SIZE:]) or "first run"
                 entry.compiled[shapes] = None
-                self.stats.compiled(shapes, entry.kind, seconds, f"{change} ({compiler}, inferred)")
+                self.stats.compiled(
+                    (self._inputs, shapes), entry.kind, seconds, f"{change} ({compiler}, inferred)"
+                )
         return outputs, seconds, compiled
 
     def _checked(self, shapes: Mapping[str, Sequence[int]]) -> Shapes:
@@ -242,7 +263,9 @@ class Resolver:
             checked = [tuple(map(index, shapes[key])) for key in self._inputs]
             if len(shapes) == len(checked) and all(size >= 0 for shape in checked for size in shape):
                 return tuple(checked)
-        raise InputError(f"{shapes!r} will not do. Give a shape of whole sizes for each of {self._inputs}.")
+        raise InputError(
+            f"{shapes!r} will not do. Give a shape of whole sizes for each of {[*self._inputs]}."
+        )
 
 
 def _remember(recent: OrderedDict[Shapes, Any], shapes: Shapes, value: object) -> None:

@@ -7,7 +7,6 @@ import statistics
 import threading
 import time
 from collections import OrderedDict, deque
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
 LOG_LENGTH = 1000  # for hits, and as many for all else, so that hits never push out a cause
 SHAPES_KEPT = 1000
 STEADY_CALLS = 15
+_NamedShapes = tuple[tuple[str, ...], Shapes]  # the inputs' names, and their shapes
 
 
 class LogEntry(NamedTuple):
@@ -54,29 +54,28 @@ class _Tally:
 class Stats:
     """A call is a hit unless it had to trace or compile. A call that raised is not counted."""
 
-    def __init__(self, inputs: Sequence[str], policy: str, jit: bool = False) -> None:
+    def __init__(self, policy: str, jit: bool = False) -> None:
         self.policy, self.jit = policy, jit
         self.device: str | None = None  # known once the weights are loaded
         self.calls = self.hits = self.traces = self.compiles = self.evictions = 0
         self.seconds_loading = self.seconds_lost = 0.0
-        self._inputs = inputs
         self._lock = threading.Lock()
-        self._hits: deque[tuple[float, str, Shapes, str, float, str]] = deque(maxlen=LOG_LENGTH)
+        self._hits: deque[tuple[float, str, _NamedShapes, str, float, str]] = deque(maxlen=LOG_LENGTH)
         self._others = self._hits.copy()
-        self._tallies: OrderedDict[Shapes, _Tally] = OrderedDict()
+        self._tallies: OrderedDict[_NamedShapes, _Tally] = OrderedDict()
 
     def log(self) -> list[LogEntry]:
         """The latest events, oldest first."""
         with self._lock:
             merged = list(heapq.merge(self._others, self._hits, key=lambda event: event[0]))
-        return [LogEntry(at, kind, self._text(shapes), *rest) for at, kind, shapes, *rest in merged]  # type: ignore[arg-type]
+        return [LogEntry(at, kind, shapes_text(*shapes), *rest) for at, kind, shapes, *rest in merged]  # type: ignore[arg-type]
 
     def by_shape(self) -> list[ShapeSummary]:
         """The shapes that were last in use, the latest last."""
         with self._lock:
             return [
                 ShapeSummary(
-                    self._text(shapes),
+                    shapes_text(*shapes),
                     *(tally.function, tally.calls, tally.traces, tally.compiles, tally.first),
                     statistics.median(tally.steady) if tally.steady else None,
                 )
@@ -111,33 +110,31 @@ class Stats:
     # What the resolver reports
 
     def loaded(self, device: str, seconds: float) -> None:
-        self.device, self.seconds_loading = device, seconds
+        self.device = device
+        self.seconds_loading += seconds
 
-    def traced(
-        self, shapes: Shapes, function: str, seconds: float, cause: str, served: Shapes | None
-    ) -> None:
+    def traced(self, shapes: _NamedShapes, function: str, seconds: float, cause: str, served: Shapes) -> None:
         """`shapes` are the function's, and `served` those that it was traced for."""
         with self._lock:
             self.traces += 1
             self.seconds_lost += seconds
             self._others.append((time.time(), "trace", shapes, function, seconds, cause))
-            if served is not None:
-                self._tally(served, function).traces += 1
+            self._tally((shapes[0], served), function).traces += 1
 
-    def evicted(self, shapes: Shapes, cause: str) -> None:
+    def evicted(self, shapes: _NamedShapes, cause: str) -> None:
         with self._lock:
             self.evictions += 1
             self._others.append((time.time(), "eviction", shapes, "own", 0.0, cause))
             if shapes in self._tallies:
                 self._tallies[shapes].function = "evicted"
 
-    def compiled(self, shapes: Shapes, function: str, seconds: float, cause: str) -> None:
+    def compiled(self, shapes: _NamedShapes, function: str, seconds: float, cause: str) -> None:
         with self._lock:
             self.compiles += 1
             self._tally(shapes, function).compiles += 1
             self._others.append((time.time(), "compile", shapes, function, seconds, cause))
 
-    def called(self, shapes: Shapes, function: str, seconds: float, cold: float, is_hit: bool) -> None:
+    def called(self, shapes: _NamedShapes, function: str, seconds: float, cold: float, is_hit: bool) -> None:
         """`cold` is the part of `seconds` spent in a run that also had to optimise or compile."""
         with self._lock:
             tally = self._tally(shapes, function)
@@ -153,7 +150,7 @@ class Stats:
             self.seconds_lost += cold or -min(tally.cold, seconds)
             tally.cold = cold
 
-    def _tally(self, shapes: Shapes, function: str) -> _Tally:
+    def _tally(self, shapes: _NamedShapes, function: str) -> _Tally:
         if (tally := self._tallies.get(shapes)) is None:
             tally = self._tallies[shapes] = _Tally(function)
             if len(self._tallies) > SHAPES_KEPT:
@@ -161,6 +158,3 @@ class Stats:
         self._tallies.move_to_end(shapes)
         tally.function = function
         return tally
-
-    def _text(self, shapes: Shapes) -> str:
-        return shapes_text(self._inputs, shapes)

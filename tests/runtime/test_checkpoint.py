@@ -9,7 +9,7 @@ import tensorflow as tf
 import jupyter_varshape as vs
 from jupyter_varshape.errors import ModelError
 from jupyter_varshape.formats.reading import read
-from jupyter_varshape.runtime.loaded import for_saving
+from jupyter_varshape.runtime.weights import for_saving
 
 X = np.array([1, 2, 3], "float32")
 WORDS = {"x": np.array([b"pear", b"plum", b"fig"], object)}

@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from jupyter_varshape.errors import ModelError
 from jupyter_varshape.formats.reading import read
-from jupyter_varshape.runtime.loaded import for_saving
 from jupyter_varshape.runtime.resolver import Resolver
+from jupyter_varshape.runtime.weights import for_saving
 
 FEATURE = tf.train.Feature(float_list={"value": [3.0]})
 EXAMPLE = tf.train.Example(features=tf.train.Features(feature={"x": FEATURE})).SerializeToString()

@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 from jupyter_varshape.formats.reading import read
-from jupyter_varshape.runtime.loaded import for_saving
+from jupyter_varshape.runtime.weights import for_saving
 
 v1, lookup = tf.compat.v1, tf.lookup
 
