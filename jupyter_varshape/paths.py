@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from shutil import rmtree
+from shutil import copyfile
 from typing import IO, Any, Literal
 
 from jupyter_varshape.bridge.importing import import_tensorflow
@@ -98,6 +98,10 @@ class RemotePath:
         with _gfile() as gfile:
             gfile.remove(self.url)
 
+    def remove_tree(self) -> None:
+        with _gfile() as gfile:
+            gfile.rmtree(self.url)
+
 
 class _Reader(io.RawIOBase):
     """A GFile as the seekable file that libraries expect."""
@@ -143,12 +147,22 @@ def locate(path: str | os.PathLike[str] | RemotePath, start: AnyPath | None = No
     return local if local.is_absolute() else (start or Path.cwd()) / local.as_posix()
 
 
-def remove_tree(folder: AnyPath) -> None:
-    if isinstance(folder, Path):
-        rmtree(folder)
+def files_below(folder: AnyPath) -> Iterator[str]:
+    """The names of all of them, from the folder on. A link counts as a file."""
+    for entry in folder.iterdir():
+        if entry.is_dir() and not (isinstance(entry, Path) and entry.is_symlink()):
+            yield from (f"{entry.name}/{name}" for name in files_below(entry))
+        else:
+            yield entry.name
+
+
+def copy_file(source: AnyPath, target: AnyPath) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(source, Path) and isinstance(target, Path):
+        copyfile(source, target)
     else:
         with _gfile() as gfile:
-            gfile.rmtree(folder.url)
+            gfile.copy(str(source), str(target), overwrite=True)
 
 
 def _remote(text: str, scheme: str, is_whole: bool) -> AnyPath:

@@ -5,7 +5,7 @@ from uuid import uuid4
 import pytest
 
 import jupyter_varshape as vs
-from jupyter_varshape.paths import locate, remove_tree
+from jupyter_varshape.paths import copy_file, files_below, locate
 
 
 @pytest.fixture(params=["local", "remote"])
@@ -29,8 +29,9 @@ def test_a_remote_path_behaves_as_a_local_one(folder):
         assert opened.read() == file.read_bytes()[1:]
     with pytest.raises(FileNotFoundError):
         (folder / "b.bin").open("rb")
-    remove_tree(folder)
-    assert not file.exists()
+    copy_file(file, folder / "inner/deep/b.bin")
+    file.unlink()
+    assert list(files_below(folder)) == ["inner/deep/b.bin"]
 
 
 def test_a_path_is_anchored_when_it_is_named(tmp_path, monkeypatch):

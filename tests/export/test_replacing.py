@@ -8,6 +8,7 @@ from pictures import picture
 from zoo import signature_of
 
 import jupyter_varshape as vs
+from jupyter_varshape.export import replacing
 
 
 def contents(folder):
@@ -71,6 +72,7 @@ def test_a_full_disk_leaves_the_old_export_whole(zoo, tmp_path, old, room, capfd
 def test_an_interrupt_leaves_the_old_export_whole(zoo, tmp_path, old, monkeypatch, request, step):
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
+    monkeypatch.setattr(replacing, "_exchange", lambda *_: False)
     owner = Path if step == "rename" else tf.saved_model
     real = getattr(owner, step)
 
