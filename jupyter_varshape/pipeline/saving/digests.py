@@ -6,7 +6,7 @@ They go by content, so that a run can go on where the files have been copied to.
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from hashlib import file_digest, sha256
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -18,34 +18,34 @@ from jupyter_varshape.paths import RemotePath
 
 _HEAD_BYTES = 2**16
 _VALUES_SAMPLED = 2**12
-# The index holds a checksum of each variable.
-_SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt", "variables/variables.index")
 
 
-def digest_of(value: object) -> str:
-    """Of JSON's types and arrays."""
-    text = json.dumps(value, sort_keys=True, default=lambda each: repr(np.asarray(each).tolist()))
-    return sha256(text.encode()).hexdigest()[:12]
+def settings_digest(settings: Mapping[str, Any]) -> str:
+    """They are of JSON's types, or arrays."""
+    text = json.dumps(settings, sort_keys=True, default=lambda each: repr(np.asarray(each).tolist()))
+    return _short(text.encode())
 
 
 def item_digest(data: object) -> str | None:
     """From a sample of the item, to be quick. None if it cannot be read."""
     with suppress(OSError):
         if parts := list(_samples(data)):
-            return sha256(b"".join(parts)).hexdigest()[:12]
+            return _short(b"".join(parts))
     return None
 
 
 def model_digest(source: Source) -> str:
     parts = sorted(node.op for node in source.graph.nodes.values())
-    if path := source.path:
-        for file in [path / name for name in _SAVED_MODEL_FILES] if path.is_dir() else [path]:
-            with suppress(OSError), file.open("rb") as opened:
-                parts.append(file_digest(opened, "sha256").hexdigest())
+    if source.version:
+        parts += [source.version.graph, str(source.version.with_weights().weights)]
     elif source.owner:
         _, concrete = source.owner  # type: ignore[misc]
         parts += [str(item_digest(np.asarray(each))) for each in concrete.variables]  # type: ignore[has-type]
-    return digest_of(parts)
+    return _short(" ".join(parts).encode())
+
+
+def _short(data: bytes) -> str:
+    return sha256(data).hexdigest()[:12]
 
 
 def _samples(data: Any) -> Iterator[bytes]:

@@ -13,7 +13,7 @@ from jupyter_varshape.data.item import Item
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.paths import AnyPath
 from jupyter_varshape.pipeline.results import Result
-from jupyter_varshape.pipeline.saving.digests import digest_of, item_digest
+from jupyter_varshape.pipeline.saving.digests import item_digest, settings_digest
 from jupyter_varshape.pipeline.saving.encoding import FORMATS, Encoder
 from jupyter_varshape.pipeline.saving.folder import ResultFolder
 from jupyter_varshape.pipeline.saving.index import Entry
@@ -35,7 +35,7 @@ class Saver:
             raise InputError("overwrite=True replaces earlier results, and resume=True keeps them. Give one.")
         self._run, self._format, self._folder = run, format, ResultFolder(path, replaces_unlisted=resume)
         self._settings = run.settings
-        self._encode, self._digest = Encoder(), digest_of(self._settings)
+        self._encode, self._digest = Encoder(), settings_digest(self._settings)
         self._earlier = self._folder.earlier()
         self._earlier_files = {path / name for entry in self._earlier for name in entry.files}
         self._kept = [entry for entry in self._earlier if resume and self._folder.holds(entry)]
@@ -77,7 +77,7 @@ class Saver:
         """Why this run cannot go on from the earlier results."""
         saved = [entry for entry in self._earlier if entry.files]
         # What ran while other sizes were refused is what would run now.
-        digests = {None, self._digest, digest_of({**self._settings, "on_mismatch": "error"})}
+        digests = {None, self._digest, settings_digest({**self._settings, "on_mismatch": "error"})}
         if not all(name.endswith(f".{self._format}") for entry in saved for name in entry.files):
             return f'their format is not "{self._format}"'
         if any(entry.run_digest not in digests for entry in saved):
