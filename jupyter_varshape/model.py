@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 from jupyter_varshape.analysis.accepted import Axis
 from jupyter_varshape.analysis.analysis import Analysis
 from jupyter_varshape.analysis.lengths import Lengths
+from jupyter_varshape.analysis.memory.budget import Amount, budget
+from jupyter_varshape.analysis.memory.needs import MemoryNeeds
 from jupyter_varshape.bridge.interrupts import uninterrupted
 from jupyter_varshape.explain.explanation import Verdict
 from jupyter_varshape.explain.table import Row, as_frame
@@ -68,6 +70,7 @@ class Model:
         self.name: str = self.source.name
         self.analysis: Analysis = self._plan.analysis
         self._accepted, self._step_notes = self.analysis.accepted, step_notes(self.analysis)
+        self.memory_needs = MemoryNeeds(self.analysis, lambda: plan.graph)
         if recipe.running != Recipe(None).running:
             self.resolver  # noqa: B018  (a wrong option is refused now, not at the first call)
 
@@ -110,8 +113,8 @@ class Model:
         return _named(self._accepted.defaults)
 
     def check(self, /, **sizes: int) -> Verdict:
-        """The verdict: `.status`, `.layer`, `.nearest`, and the explanation as `str()`."""
-        return self.analysis.verdict(self._accepted.read(sizes))
+        """The verdict: `.status`, `.layer`, `.nearest`, `.peak`, and the explanation as `str()`."""
+        return self.analysis.verdict(self._accepted.read(sizes), self.memory_needs.peak_of)
 
     def accepts(self, /, **sizes: int) -> bool:
         return self.check(**sizes).status == "ok"
@@ -130,6 +133,15 @@ class Model:
     def output_shapes(self, /, **sizes: int) -> dict[str, Lengths]:
         """None stands for a length that the data decides, or that follows from an axis left out."""
         return self.analysis.output_shapes(self._accepted.read(sizes))
+
+    def peak_bytes(self, /, **sizes: int) -> int | None:
+        """The most memory that a call adds, weights aside. None if the sizes alone do not decide that."""
+        peak = self.memory_needs.peak(self._accepted.read(sizes))
+        return None if peak.unknown_at else peak.bytes
+
+    def largest(self, /, memory: Amount | None = None, **sizes: int) -> dict[str, int]:
+        """The largest accepted sizes of the axes left out that fit in `memory`, or else in what is free."""
+        return _named(self.memory_needs.largest(budget(memory), self._accepted.read(sizes)))
 
     def status_map(self, /, **sizes: Any) -> np.ndarray:
         """The status at many sizes at once. The arrays of sizes broadcast against each other."""

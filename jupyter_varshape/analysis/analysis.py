@@ -14,7 +14,8 @@ from jupyter_varshape.analysis.accepted import Accepted, Sizes
 from jupyter_varshape.analysis.binding import demanded, rebound
 from jupyter_varshape.analysis.cases import walk_cases
 from jupyter_varshape.analysis.declaration import Declaration, match_lines
-from jupyter_varshape.analysis.judge import Judge
+from jupyter_varshape.analysis.judge import Finding, Judge
+from jupyter_varshape.analysis.memory.peak import Peak
 from jupyter_varshape.analysis.padding import Padding
 from jupyter_varshape.analysis.port import Port
 from jupyter_varshape.analysis.ports import output_port
@@ -139,8 +140,8 @@ class Analysis:
             raise InputError(f"The model does not say how many axes {key} has. Declare them: `{key}: (...)`.")
         return {key: shape or () for key, shape in shapes.items()}
 
-    def verdict(self, given: Sizes) -> Verdict:
-        return Verdict(self.judge.at(self.accepted.complete(given)), given, self.explainer)
+    def verdict(self, given: Sizes, peak_of: Callable[[Finding], Peak] | None = None) -> Verdict:
+        return Verdict(self.judge.at(self.accepted.complete(given)), given, self.explainer, peak_of)
 
     def output_shapes(self, given: Sizes) -> dict[str, tuple[int | None, ...] | None]:
         """None stands for a length that the data decides, or an axis that was left out."""

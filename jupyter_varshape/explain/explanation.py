@@ -8,9 +8,12 @@ from functools import cached_property
 from jupyter_varshape.analysis.accepted import Accepted, Sizes
 from jupyter_varshape.analysis.binding import at
 from jupyter_varshape.analysis.judge import Finding, Status
+from jupyter_varshape.analysis.memory.budget import free_bytes
+from jupyter_varshape.analysis.memory.peak import Peak
 from jupyter_varshape.analysis.padding import Padding
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.explain.lineage import lineage, parting
+from jupyter_varshape.explain.quantities import bytes_text
 from jupyter_varshape.explain.wording import joined, musts, size_text
 from jupyter_varshape.graph.layers import kind_of
 from jupyter_varshape.graph.nodes import Ref
@@ -36,9 +39,16 @@ _CAUSES = {
 class Verdict:
     """`status` is "ok", "fails", "suspect" or "unknown". `str()` gives the explanation."""
 
-    def __init__(self, finding: Finding, given: Sizes, explainer: Explainer) -> None:
+    def __init__(
+        self, finding: Finding, given: Sizes, explainer: Explainer, peak_of: Callable[[Finding], Peak] | None
+    ) -> None:
         self.status: Status = finding.status
-        self.finding, self._given, self._explainer = finding, given, explainer
+        self.finding, self._given, self._explainer, self._peak_of = finding, given, explainer, peak_of
+
+    @cached_property
+    def peak(self) -> Peak | None:
+        """The memory of a call at an accepted size: `.bytes`, the layer `.at`, and `.unknown_at`."""
+        return self._peak_of(self.finding) if self and self._peak_of else None
 
     @property
     def layer(self) -> str | None:
@@ -60,9 +70,17 @@ class Verdict:
         return self.status == "ok"
 
     def __repr__(self) -> str:
-        return "\n".join(
-            self._explainer.lines(self.finding, self._given or self.finding.sizes, self._neighbours)
-        )
+        lines = self._explainer.lines(self.finding, self._given or self.finding.sizes, self._neighbours)
+        return "\n".join([*lines, _peak_text(self.peak)] if self.peak else lines)
+
+
+def _peak_text(peak: Peak) -> str:
+    amount, free = bytes_text(peak.bytes), free_bytes()
+    if peak.unknown_at:
+        text = f"Its peak memory is {amount} or more: the size of {peak.unknown_at} is not known beforehand."
+    else:
+        text = f"Its peak memory is about {amount}" + (f", at {peak.at}." if peak.at else ".")
+    return f"{text} Only {bytes_text(free)} is free." if peak.bytes > free else text
 
 
 class Explainer:
