@@ -64,6 +64,19 @@ def deep_png(pixels: np.ndarray, claimed_size: tuple[int, int] | None = None) ->
     return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
 
 
+def bmp_with_alpha(rgba: np.ndarray) -> bytes:
+    """With the masks that say that the fourth byte is alpha, which Pillow does not write."""
+    height, width = rgba.shape[:2]
+    header = struct.pack("<IiiHHI20x4I52x", 108, width, height, 1, 32, 3, 0xFF0000, 0xFF00, 0xFF, 0xFF000000)
+    pixels = rgba[::-1, :, [2, 1, 0, 3]].tobytes()
+    return b"BM" + struct.pack("<I4xI", 122 + len(pixels), 122) + header + pixels
+
+
+def on_white(rgb: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    share = alpha[..., None] / 255
+    return np.rint(rgb * share + 255 * (1 - share)).astype(np.uint8)
+
+
 def variants() -> dict[str, tuple[bytes, np.ndarray, int]]:
     """By file name: the bytes, the picture that they hold, and the error that the format may add."""
     rgb = picture(21, 30)
@@ -71,7 +84,9 @@ def variants() -> dict[str, tuple[bytes, np.ndarray, int]]:
     gray, palette, bilevel = image.convert("L"), image.quantize(64), image.convert("1")
     as_gray, as_palette, as_bilevel = (np.asarray(each.convert("RGB")) for each in (gray, palette, bilevel))
     alpha = np.linspace(1, 255, rgb[..., 0].size).reshape(21, 30).astype(np.uint8)
-    rgba, deep_gray = np.dstack([rgb, alpha]), np.asarray(gray).astype(np.uint16) * 257
+    rgba = np.dstack([rgb, alpha])
+    rgba_on_white, gray_on_white = on_white(rgb, alpha), on_white(as_gray, alpha)
+    indices, key = np.asarray(palette), int(as_gray[0, 0, 0])
     fine = {"quality": 98, "subsampling": 0}
     found = {
         "plain.jpg": (encode(image, "JPEG", **fine), rgb, 6),
@@ -84,26 +99,42 @@ def variants() -> dict[str, tuple[bytes, np.ndarray, int]]:
         "gray.png": (encode(gray), as_gray, 0),
         "bilevel.png": (encode(bilevel), as_bilevel, 0),
         "palette.png": (encode(palette), as_palette, 0),
-        "palette_alpha.png": (encode(palette, transparency=bytes(range(64))), as_palette, 0),
-        "alpha.png": (encode(rgba), rgb, 0),
-        "gray_alpha.png": (encode(np.dstack([gray, alpha])), as_gray, 0),
-        "deep_gray.png": (encode(deep_gray), as_gray, 0),
-        "deep.png": (deep_png(rgb), rgb, 0),
+        "palette_alpha.png": (
+            encode(palette, transparency=bytes(range(64))),
+            on_white(as_palette, indices),
+            0,
+        ),
+        "alpha.png": (encode(rgba), rgba_on_white, 0),
+        "gray_alpha.png": (encode(np.dstack([gray, alpha])), gray_on_white, 0),
         "animated.png": (encode(image, save_all=True, append_images=[later]), rgb, 0),
+        "gray_key.png": (
+            encode(gray, transparency=key),
+            on_white(as_gray, (as_gray[..., 0] != key) * 255),
+            0,
+        ),
+        "masked_alpha.bmp": (bmp_with_alpha(rgba), rgba_on_white, 0),
+        "alpha.tiff": (encode(rgba, "TIFF"), rgba_on_white, 0),
+        "palette.tiff": (encode(palette, "TIFF"), as_palette, 0),
+        "bilevel.tiff": (encode(bilevel, "TIFF", compression="group4"), as_bilevel, 0),
+        "jpeg.tiff": (encode(image, "TIFF", compression="jpeg", quality=98), rgb, 8),
+        "ycbcr.tiff": (encode(image.convert("YCbCr"), "TIFF", compression="tiff_lzw"), rgb, 4),
         "plain.bmp": (encode(image, "BMP"), rgb, 0),
         "gray.bmp": (encode(gray, "BMP"), as_gray, 0),
         "palette.bmp": (encode(palette, "BMP"), as_palette, 0),
         "alpha.bmp": (encode(rgba, "BMP"), rgb, 0),
         "bilevel.bmp": (encode(bilevel, "BMP"), as_bilevel, 0),
         "plain.gif": (encode(palette, "GIF"), as_palette, 0),
-        "transparent.gif": (encode(palette, "GIF", transparency=3), as_palette, 0),
+        "transparent.gif": (
+            encode(palette, "GIF", transparency=3),
+            on_white(as_palette, (indices != 3) * 255),
+            0,
+        ),
         "animated.gif": (encode(palette, "GIF", save_all=True, append_images=[later], loop=0), as_palette, 0),
         "lossy.webp": (encode(image, "WEBP", quality=95), rgb, 30),
         "lossless.webp": (encode(image, "WEBP", lossless=True), rgb, 0),
-        "alpha.webp": (encode(rgba, "WEBP", lossless=True), rgb, 0),
+        "alpha.webp": (encode(rgba, "WEBP", lossless=True), rgba_on_white, 0),
         "animated.webp": (encode(image, "WEBP", lossless=True, save_all=True, append_images=[later]), rgb, 0),
         "plain.tiff": (encode(image, "TIFF", compression="tiff_lzw"), rgb, 0),
-        "deep_gray.tiff": (encode(deep_gray, "TIFF"), as_gray, 0),
         "cmyk.tiff": (encode(image.convert("CMYK"), "TIFF"), rgb, 0),
         "turned.tiff": (with_orientation(rgb, 6, "TIFF"), rgb, 0),
         "turned.png": (with_orientation(rgb, 8, "PNG"), rgb, 0),

@@ -50,5 +50,11 @@ def walk(
     )[0]
 
 
+def require(data: tf.Tensor, condition: tf.Tensor, message: tf.Tensor | str) -> tf.Tensor:
+    """The data, available only once the condition has been found to hold."""
+    with tf.control_dependencies([tf.debugging.Assert(condition, [message])]):
+        return tf.identity(data)
+
+
 def _weighted_sum(digits: tf.Tensor, weights: list[int]) -> tf.Tensor:
     return tf.reduce_sum(tf.cast(digits, tf.int64) * tf.constant(weights, tf.int64))

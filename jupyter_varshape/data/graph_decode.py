@@ -1,29 +1,43 @@
-"""Decoding with plain TensorFlow ops, for exported models: the pixels of `decode.decode`, or a refusal."""
+"""Decoding with plain TensorFlow ops, for exported models: the pixels of a `Decoder`, or a refusal."""
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import tensorflow as tf
 
-from jupyter_varshape.data.decode import MAX_PIXELS
-from jupyter_varshape.data.graph_bytes import big_endian, byte, holds, little_endian, octets, part, walk
+from jupyter_varshape.data.decoder import DEPTH_MEND, Decoder
+from jupyter_varshape.data.graph_bytes import (
+    big_endian,
+    byte,
+    holds,
+    little_endian,
+    octets,
+    part,
+    require,
+    walk,
+)
+from jupyter_varshape.data.graph_colors import recolored
 from jupyter_varshape.data.graph_exif import EXIF_PREFIX, turn_upright
 
 _CONVERT = "Convert it to JPEG or PNG."
-# ITU-R 601 luma in 16-bit fixed point, which is how Pillow rounds it.
-_LUMA_WEIGHTS = (19595, 38470, 7471)
 _BGR_MASKS = b"\0\0\xff\0" + b"\0\xff\0\0" + b"\xff\0\0\0"
+_ALPHA_MASK = b"\0\0\0\xff"
+
+__all__ = ["decode_in_graph", "require"]
 
 _PixelsAndExif = tuple[tf.Tensor, tf.Tensor]
 
 
-def decode_in_graph(encoded: tf.Tensor, color: str = "rgb", max_pixels: int = MAX_PIXELS) -> tf.Tensor:
-    """One encoded JPEG, PNG, BMP, GIF or WebP image to upright (H, W, C) uint8 pixels.
+def decode_in_graph(encoded: tf.Tensor, decoder: Any, max_pixels: int = 80_000_000) -> tf.Tensor:
+    """One encoded JPEG, PNG, BMP, GIF or WebP image to upright (H, W, C) pixels.
 
-    Other formats, variants that TensorFlow would decode wrongly, and images whose header shows more than
-    `max_pixels` raise an `InvalidArgumentError` that says why.
+    They are uint8, or float32 if the decoder takes files of 16 bits. Other formats, variants that TensorFlow
+    would decode wrongly, and images past the pixel limit raise an `InvalidArgumentError` that says why.
     """
-    readers: list[tuple[tf.Tensor, Callable[[tf.Tensor, int], _PixelsAndExif]]] = [
+    if isinstance(decoder, str):
+        decoder = Decoder(channels=1 if decoder == "gray" else 3, color=decoder, max_pixels=max_pixels)
+    readers: list[tuple[tf.Tensor, Callable[[tf.Tensor, Decoder], _PixelsAndExif]]] = [
         (holds(encoded, 0, b"\xff\xd8\xff"), _read_jpeg),
         (holds(encoded, 0, b"\x89PNG"), _read_png),
         (holds(encoded, 0, b"BM"), _read_bmp),
@@ -36,19 +50,21 @@ def decode_in_graph(encoded: tf.Tensor, color: str = "rgb", max_pixels: int = MA
         tf.reduce_any(matches),
         f"The image is not a JPEG, PNG, BMP, GIF or WebP file (TIFF and HEIC cannot be read). {_CONVERT}",
     )
-    pixels, exif = tf.switch_case(
-        tf.argmax(matches, output_type=tf.int32), [partial(read, encoded, max_pixels) for _, read in readers]
+    channels = decoder.channels or 3
+    encoded = require(
+        encoded,
+        tf.constant(channels in (1, 3, 4)),
+        f"An export cannot decode {channels} channels. Send pixels.",
     )
-    rgb = tf.ensure_shape(turn_upright(pixels, exif), [None, None, 3])
-    if color == "gray":
-        luma = tf.reduce_sum(tf.cast(rgb, tf.int32) * _LUMA_WEIGHTS, axis=-1, keepdims=True)
-        return tf.cast((luma + 2**15) // 2**16, tf.uint8)
-    return tf.reverse(rgb, [-1]) if color == "bgr" else rgb
+    pixels, exif = tf.switch_case(
+        tf.argmax(matches, output_type=tf.int32), [partial(read, encoded, decoder) for _, read in readers]
+    )
+    return tf.ensure_shape(turn_upright(pixels, exif), [None, None, channels])
 
 
-def _read_jpeg(data: tf.Tensor, max_pixels: int) -> _PixelsAndExif:
+def _read_jpeg(data: tf.Tensor, decoder: Decoder) -> _PixelsAndExif:
     height, width, channels = tf.unstack(tf.image.extract_jpeg_shape(data, tf.int64), 3)
-    data = _within_limit(data, height, width, max_pixels)
+    data = _within_limit(data, height, width, decoder.max_pixels)
     # Without Adobe's segment, decoders disagree on whether the inks are inverted.
     inks_are_known = tf.cond(
         tf.equal(channels, 4),
@@ -57,7 +73,7 @@ def _read_jpeg(data: tf.Tensor, max_pixels: int) -> _PixelsAndExif:
     )
     data = require(data, inks_are_known, "The image is a CMYK JPEG without an Adobe marker. Save it as RGB.")
     pixels = tf.io.decode_jpeg(data, channels=3, dct_method="INTEGER_ACCURATE")
-    return pixels, _jpeg_segment(data, b"\xff\xe1", EXIF_PREFIX)
+    return recolored(pixels, decoder), _jpeg_segment(data, b"\xff\xe1", EXIF_PREFIX)
 
 
 def _jpeg_segment(data: tf.Tensor, marker: bytes, prefix: bytes) -> tf.Tensor:
@@ -73,19 +89,39 @@ def _jpeg_segment(data: tf.Tensor, marker: bytes, prefix: bytes) -> tf.Tensor:
     return tf.where(is_wanted(at), part(data, at + 4, big_endian(data, at + 2, 2) - 2), b"")
 
 
-def _read_png(data: tf.Tensor, max_pixels: int) -> _PixelsAndExif:
-    data = _within_limit(data, big_endian(data, 20, 4), big_endian(data, 16, 4), max_pixels)
-    chunk = walk(
+def _read_png(data: tf.Tensor, decoder: Decoder) -> _PixelsAndExif:
+    data = _within_limit(data, big_endian(data, 20, 4), big_endian(data, 16, 4), decoder.max_pixels)
+    chunk = _png_chunk(data, b"eXIf")
+    exif = tf.where(holds(data, chunk + 4, b"eXIf"), part(data, chunk + 8, big_endian(data, chunk, 4)), b"")
+    has_alpha = (byte(data, 25) >= 4) | holds(data, _png_chunk(data, b"tRNS") + 4, b"tRNS")
+    is_deep = tf.equal(byte(data, 24), 16)
+
+    def decoded(dtype: tf.DType) -> tf.Tensor:
+        return tf.cond(
+            has_alpha,
+            lambda: recolored(tf.io.decode_png(data, 4, dtype), decoder),
+            lambda: recolored(tf.io.decode_png(data, 3, dtype), decoder),
+        )
+
+    if decoder.takes_deep("uint16"):
+        return tf.cond(is_deep, partial(decoded, tf.uint16), partial(decoded, tf.uint8)), exif
+    data = require(
+        data, ~is_deep, f"The file holds uint16 values, which can be meant in two ways. {DEPTH_MEND}"
+    )
+    return decoded(tf.uint8), exif
+
+
+def _png_chunk(data: tf.Tensor, kind: bytes) -> tf.Tensor:
+    """Where this chunk starts, or the pixels if it does not come before them."""
+    return walk(
         data,
         8,
-        until=lambda at: holds(data, at + 4, b"eXIf") | holds(data, at + 4, b"IDAT"),
+        until=lambda at: holds(data, at + 4, kind) | holds(data, at + 4, b"IDAT"),
         stride=lambda at: 12 + big_endian(data, at, 4),
     )
-    exif = tf.where(holds(data, chunk + 4, b"eXIf"), part(data, chunk + 8, big_endian(data, chunk, 4)), b"")
-    return tf.io.decode_png(data, channels=3), exif
 
 
-def _read_bmp(data: tf.Tensor, max_pixels: int) -> _PixelsAndExif:
+def _read_bmp(data: tf.Tensor, decoder: Decoder) -> _PixelsAndExif:
     header_size, depth = little_endian(data, 14, 4), little_endian(data, 28, 2)
     compression = little_endian(data, 30, 4)
     is_plain = tf.equal(compression, 0) & tf.reduce_any(tf.equal(depth, [8, 24, 32]))
@@ -97,18 +133,24 @@ def _read_bmp(data: tf.Tensor, max_pixels: int) -> _PixelsAndExif:
     )
     # A negative height means that the rows run from the top down.
     height = tf.abs(tf.cast(tf.bitcast(octets(data, 22, 4), tf.int32), tf.int64))
-    data = _within_limit(data, height, little_endian(data, 18, 4), max_pixels)
-    pixels = tf.io.decode_bmp(data, channels=3)
+    data = _within_limit(data, height, little_endian(data, 18, 4), decoder.max_pixels)
+    has_alpha = is_masked_bgr & (header_size >= 56) & holds(data, 66, _ALPHA_MASK)
 
-    def through_palette() -> tf.Tensor:
+    def opaque() -> tf.Tensor:
+        pixels = tf.io.decode_bmp(data, channels=3)
+        return recolored(
+            tf.cond(tf.equal(depth, 8), partial(through_palette, pixels), lambda: pixels), decoder
+        )
+
+    def through_palette(pixels: tf.Tensor) -> tf.Tensor:
         # TensorFlow gives the palette's indices as though they were shades of grey.
         palette = tf.reshape(octets(data, 14 + header_size, 256 * 4), [256, 4])[:, 2::-1]
         return tf.gather(palette, tf.cast(pixels[..., 0], tf.int32))
 
-    return tf.cond(tf.equal(depth, 8), through_palette, lambda: pixels), tf.constant(b"")
+    return tf.cond(has_alpha, lambda: recolored(tf.io.decode_bmp(data, 4), decoder), opaque), tf.constant(b"")
 
 
-def _read_gif(data: tf.Tensor, max_pixels: int) -> _PixelsAndExif:
+def _read_gif(data: tf.Tensor, decoder: Decoder) -> _PixelsAndExif:
     def palette_size(flags: tf.Tensor) -> tf.Tensor:
         return flags // 128 * 3 * 2 ** (flags % 8 + 1)
 
@@ -118,31 +160,48 @@ def _read_gif(data: tf.Tensor, max_pixels: int) -> _PixelsAndExif:
         )
 
     header_size = 13 + palette_size(byte(data, 10))
-    frame = walk(
-        data,
-        header_size,
-        until=lambda at: ~holds(data, at, b"!"),
-        stride=lambda at: end_of_blocks(at + 2) - at,
-    )
+
+    def extensions_until(wanted: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
+        return walk(
+            data,
+            header_size,
+            until=lambda at: ~holds(data, at, b"!") | wanted(at),
+            stride=lambda at: end_of_blocks(at + 2) - at,
+        )
+
+    frame = extensions_until(lambda _: tf.constant(False))
+    control = extensions_until(lambda at: holds(data, at, b"!\xf9") & tf.equal(byte(data, at + 3) % 2, 1))
     frame_end = end_of_blocks(frame + 11 + palette_size(byte(data, frame + 9)))
     # Left with the first frame alone, TensorFlow neither blackens transparent pixels nor unpacks the rest.
     still = tf.strings.join([part(data, 0, header_size), part(data, frame, frame_end - frame), b";"])
-    still = _within_limit(still, little_endian(data, 8, 2), little_endian(data, 6, 2), max_pixels)
+    still = _within_limit(still, little_endian(data, 8, 2), little_endian(data, 6, 2), decoder.max_pixels)
     still = require(
         still,
         holds(data, frame, b",\0\0\0\0") & tf.equal(part(data, frame + 5, 4), part(data, 6, 4)),
         f"The first frame of the GIF is damaged or does not fill the picture. {_CONVERT}",
     )
-    return tf.io.decode_gif(still)[0], tf.constant(b"")
+    is_local = byte(data, frame + 9) >= 128
+    index, palette = byte(data, control + 6), tf.where(is_local, header_size + 10, 13)
+    has_entry = 3 * index < palette_size(byte(data, tf.where(is_local, frame + 9, 10)))
+    is_transparent = control < frame
+    still = require(
+        still,
+        ~is_transparent | (decoder.channels != 4),
+        "TensorFlow gives no alpha for a GIF. Convert it to PNG.",
+    )
+    entry = palette + 3 * index
+    on_white = tf.strings.join([part(still, 0, entry), b"\xff\xff\xff", part(still, entry + 3, -1)])
+    pixels = tf.io.decode_gif(tf.where(is_transparent & has_entry, on_white, still))[0]
+    return recolored(pixels, decoder), tf.constant(b"")
 
 
-def _read_webp(data: tf.Tensor, max_pixels: int) -> _PixelsAndExif:
+def _read_webp(data: tf.Tensor, decoder: Decoder) -> _PixelsAndExif:
     lossless_bits = little_endian(data, 21, 4)
     extended = [little_endian(data, 27, 3) + 1, little_endian(data, 24, 3) + 1]
     lossless = [lossless_bits // 2**14 % 2**14 + 1, lossless_bits % 2**14 + 1]
     lossy = [little_endian(data, 28, 2) % 2**14, little_endian(data, 26, 2) % 2**14]
     size = tf.where(holds(data, 12, b"VP8X"), extended, tf.where(holds(data, 12, b"VP8L"), lossless, lossy))
-    data = _within_limit(data, size[0], size[1], max_pixels)
+    data = _within_limit(data, size[0], size[1], decoder.max_pixels)
     chunk = walk(
         data,
         12,
@@ -150,7 +209,13 @@ def _read_webp(data: tf.Tensor, max_pixels: int) -> _PixelsAndExif:
         stride=lambda at: 8 + (little_endian(data, at + 4, 4) + 1) // 2 * 2,
     )
     # Asking for three channels fails on alpha and on animations.
-    pixels = tf.io.decode_image(data, expand_animations=False)[..., :3]
+    decoded = tf.ensure_shape(tf.io.decode_image(data, expand_animations=False), [None, None, None])
+    says_opaque = holds(data, 12, b"VP8X") & tf.equal(byte(data, 20) // 16 % 2, 0)
+    pixels = tf.cond(
+        tf.equal(tf.shape(decoded)[2], 4) & ~says_opaque,
+        lambda: recolored(tf.ensure_shape(decoded, [None, None, 4]), decoder),
+        lambda: recolored(tf.ensure_shape(decoded[..., :3], [None, None, 3]), decoder),
+    )
     return pixels, part(data, chunk + 8, little_endian(data, chunk + 4, 4))
 
 
@@ -159,9 +224,3 @@ def _within_limit(data: tf.Tensor, height: tf.Tensor, width: tf.Tensor, max_pixe
     mend = f", past the limit of {max_pixels:,} pixels. Scale it down."
     pixels = tf.cast(height, tf.float64) * tf.cast(width, tf.float64)
     return require(data, pixels <= max_pixels, tf.strings.join(["The image is ", size, mend]))
-
-
-def require(data: tf.Tensor, condition: tf.Tensor, message: tf.Tensor | str) -> tf.Tensor:
-    """The data, available only once the condition has been found to hold."""
-    with tf.control_dependencies([tf.debugging.Assert(condition, [message])]):
-        return tf.identity(data)

@@ -1,67 +1,63 @@
-"""List files: one image path on each line, with or without a label after it."""
+"""List files and data frames: a path in each row, with or without a label."""
 
-import csv
 import os
-import re
 import unicodedata
-from collections.abc import Iterator
-from itertools import dropwhile
+from collections.abc import Callable
 from pathlib import Path
 
-from jupyter_varshape.data.file_names import IMAGE_EXTENSION
+from jupyter_varshape.data.file_names import is_sample
 from jupyter_varshape.data.item import Counted, Item
+from jupyter_varshape.data.label_columns import label_reader
+from jupyter_varshape.data.table import Row, Table, read_table
 from jupyter_varshape.errors import InputError
+from jupyter_varshape.paths import AnyPath, locate
 
-# The extension ends the path, so that paths and labels can both hold spaces without quotes.
-_LINE = re.compile(
-    rf"""["']?(?P<path>.+{IMAGE_EXTENSION})["']?(?:(?P<separator>\s*[,;]|\s)(?P<label>.*))?""", re.IGNORECASE
-)
-_INTEGER = re.compile(r"[-+]?\d+")
-_DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+Columns = bool | str  # the label's columns by name, the likely one, or none
 
 
-def read_list_file(path: Path, root: Path) -> Iterator[Item]:
-    """The images that a UTF-8 list names, relative to `root`.
-
-    Spaces, a tab, a comma or a semicolon come before the label, which is a number, several numbers or a
-    name. Blank lines, `#` comments, headings and further columns are passed over. Any other line is a bad
-    item.
-    """
+def read_list_file(path: AnyPath, root: AnyPath, columns: Columns) -> Counted:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from error
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}). Check its rights.") from error
-    stripped = enumerate((line.strip().rstrip(",; \t") for line in text.split("\n")), start=1)
-    lines = [(number, line) for number, line in stripped if line and not line.startswith("#")]
-    if not any(_LINE.fullmatch(line) for _, line in lines):
-        raise InputError(f'{path} names no images. Write lines such as "cats/1.jpg 0", and save it as UTF-8.')
-    body = list(dropwhile(lambda numbered: "." not in numbered[1], lines))
-    return Counted((_item(line, f"Line {number} of {path}", root) for number, line in body), len(body))
+    return read_list(text, str(path), root, columns)
 
 
-def _item(line: str, place: str, root: Path) -> Item:
-    match = _LINE.fullmatch(line)
-    if not match:
-        return Item(line, error=f'{place} names no image. Write a path and a label, as in "cats/1.jpg 0".')
-    name = match["path"].replace("\\", "/")
-    label = _label(match["label"], match["separator"].strip() or None) if match["label"] else None
+def read_list(text: str, name: str, root: AnyPath, columns: Columns) -> Counted:
+    """The files that a table names, relative to `root`. A row that is wrong is a bad item."""
+    table = read_table(text, name, lambda cell: find_listed(cell, root) is not None)
+    label = label_reader(table, None if columns is True else columns) if columns else lambda _: None
+    return Counted((_item(table, row, label, root) for row in table.rows), len(table.rows))
+
+
+def find_listed(name: str, root: AnyPath) -> AnyPath | None:
+    name = name.replace("\\", "/")
+    if not name or name.lower().startswith(("http:", "https:")):  # a web address in a table is not fetched
+        return None
     # macOS writes an accent as a character of its own, and other systems as part of its letter.
-    for spelling in (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)):
-        if os.path.isfile(root / spelling):  # noqa: PTH113 (Path.is_file raises on an overlong name)
-            return Item(name, root / spelling, label)
+    for spelling in dict.fromkeys([name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))]):
+        try:
+            path = locate(spelling, root)
+        except InputError:
+            return None
+        # Path.exists raises on an overlong name.
+        if os.path.exists(path) if isinstance(path, Path) else path.exists():  # noqa: PTH110
+            return path
+    return None
+
+
+def _item(table: Table, row: Row, read_label: Callable[[Row], object], root: AnyPath) -> Item:
+    name, place = row[table.path_column].replace("\\", "/"), f"Line {row.line} of {table.name}"
+    if not is_sample(name):
+        mend = 'Write a path with its extension, and perhaps a label, as in "cats/1.jpg 0".'
+        return Item(name or row.line, error=f"{place} names no file that can be read. {mend}")
+    try:
+        label = read_label(row)
+    except InputError as error:
+        return Item(name, error=f"{place}: {error}")
+    if path := find_listed(name, root):
+        return Item(name, path, label)
     mend = "Correct the line, or give the folder that the paths start from as root=."
     return Item(name, label=label, error=f"{place}: there is no file {root / name}. {mend}")
-
-
-def _label(text: str, separator: str | None) -> object:
-    columns = next(csv.reader([text.strip()], delimiter=separator or "\t", skipinitialspace=True), [""])
-    first = columns[0].strip(" '")
-    fields = " ".join(columns).split()
-    if not fields or not all(map(_DECIMAL.fullmatch, fields)):
-        fields = [first]
-        if not _DECIMAL.fullmatch(first):
-            return first or None
-    numbers = tuple(int(field) if _INTEGER.fullmatch(field) else float(field) for field in fields)
-    return numbers[0] if len(numbers) == 1 else numbers

@@ -2,22 +2,26 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from jupyter_varshape.data.item import Item
+from jupyter_varshape.bridge.importing import import_tensorflow
+from jupyter_varshape.data.item import Counted, Item
+from jupyter_varshape.paths import AnyPath
 
 _IMAGE_FEATURES = ("image/encoded", "image", "image_raw", "image_bytes", "encoded", "img", "img_raw")
 _LABEL_FEATURES = ("image/class/label", "label", "labels", "class", "target")
 _NAME_FEATURES = ("image/filename", "filename", "file_name", "image_name")
 
 
-def read_tfrecords(paths: Iterable[Path]) -> Iterator[Item]:
+def read_tfrecords(paths: Iterable[AnyPath]) -> Counted:
     """The records of these files. Damage ends a file with one bad item, and the next file goes on."""
-    import tensorflow as tf
+    return Counted(_records(paths), 0)
 
+
+def _records(paths: Iterable[AnyPath]) -> Iterator[Item]:
+    tf = import_tensorflow()
     indices = count()
     for path in paths:
         records = tf.data.TFRecordDataset(str(path), "GZIP" if path.suffix.lower() == ".gz" else "")

@@ -4,7 +4,7 @@ import tensorflow as tf
 from pictures import encode, picture, save_all
 from PIL import Image
 
-from jupyter_varshape.data.item import image_pixels
+from jupyter_varshape.data.decoder import Decoder
 from jupyter_varshape.data.layout import ArrayLayout
 from jupyter_varshape.data.sources import read_images
 from jupyter_varshape.errors import InputError
@@ -23,7 +23,7 @@ def pixels(tmp_path):
 
 def assert_gives(items, pixels):
     for item, truth in zip(items, pixels, strict=True):
-        np.testing.assert_array_equal(image_pixels(item), truth)
+        np.testing.assert_array_equal(Decoder().decode(item), truth)
 
 
 @pytest.mark.parametrize("pattern", ["", "*/*", "**/*.*"])

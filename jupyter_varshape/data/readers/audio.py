@@ -1,0 +1,88 @@
+"""Audio, with soundfile, resampled by soxr."""
+
+from collections.abc import Iterator
+from math import prod
+from typing import IO, Any
+
+import numpy as np
+import soundfile
+import soxr
+from numpy.typing import NDArray
+
+from jupyter_varshape.data.lazy import Box, LazyArray
+from jupyter_varshape.data.readers.stored import Reading, Stored
+from jupyter_varshape.errors import InputError
+
+_BLOCK_VALUES = 2**18
+_LOWEST_RATE = 100  # below it, a few stored samples would be resampled into gigabytes
+
+
+class _Forward(soundfile.SoundFile):  # type: ignore[misc]
+    """soundfile seeks after each read, and an MP3 does not go on from a seek as it would have without."""
+
+    def seekable(self) -> bool:
+        return False
+
+
+def read_audio(file: IO[bytes], reading: Reading) -> Stored:
+    """Regions come from one pass through the file, so they are exact. Going back starts it again."""
+    frames, own_rate, own_channels = _header(file)
+    rate, channels = reading.rate or own_rate, 1 if reading.is_mono else own_channels
+    block = max(_BLOCK_VALUES * min(own_rate, rate) // (rate * own_channels), 1)
+    shape = (2 * frames * rate + own_rate) // (2 * own_rate), channels
+    blocks: Iterator[NDArray[Any]] = iter(())
+    held = np.empty((0, channels), np.float32)
+    start = shape[0] + 1  # where `held` begins
+
+    def read(box: Box) -> NDArray[Any]:
+        nonlocal blocks, held, start
+        if box[0].start < start:
+            blocks, held, start = _blocks(file, frames, block, rate, channels), held[:0], 0
+        parts, end = [held], start + len(held)
+        while end < box[0].stop:
+            if end <= box[0].start:
+                parts, start = [], end
+            if (part := next(blocks, None)) is None:
+                raise EOFError("it ends before its samples do")
+            parts.append(part)
+            end += len(part)
+        joined = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        held, start = joined[box[0].start - start :], box[0].start
+        return held[: box[0].stop - start, box[1]]
+
+    def peak_bytes(region: tuple[int, ...]) -> int:
+        return 4 * (3 * prod(region) + 6 * _BLOCK_VALUES)
+
+    return Stored(LazyArray(shape, held.dtype, "TC", read, peak_bytes), "audio")
+
+
+def _header(file: IO[bytes]) -> tuple[int, int, int]:
+    file.seek(0)
+    with soundfile.SoundFile(file) as sound:
+        frames, rate, channels = sound.frames, sound.samplerate, sound.channels
+        if not frames or rate < _LOWEST_RATE:
+            raise InputError(f"The recording has {frames} samples at {rate} Hz. Record or export it again.")
+        if sound.format != "MP3" or (sound.seek(frames - 1) and len(sound.read(1))):
+            return frames, rate, channels
+    # An MP3 need not state its length, which is then guessed from the size of the file.
+    file.seek(0)
+    with _Forward(file) as sound:
+        return sum(iter(lambda: len(sound.read(_BLOCK_VALUES, "int16")), 0)), rate, channels
+
+
+def _blocks(file: IO[bytes], frames: int, block: int, rate: int, channels: int) -> Iterator[NDArray[Any]]:
+    file.seek(0)
+    with _Forward(file) as sound:
+        resampler = (
+            None if rate == sound.samplerate else soxr.ResampleStream(sound.samplerate, rate, channels)
+        )
+        mix = np.full((sound.channels, 1), 1 / sound.channels, np.float32)
+        for at in range(0, frames, block):
+            samples = sound.read(wanted := min(block, frames - at), "float32", always_2d=True)
+            if len(samples) < wanted:
+                return
+            if channels < sound.channels:
+                samples = samples @ mix
+            if resampler:
+                samples = resampler.resample_chunk(samples, last=at + block >= frames)
+            yield samples
