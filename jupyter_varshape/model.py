@@ -21,7 +21,7 @@ from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.pipeline.step_rows import step_notes, with_step_rows
 from jupyter_varshape.recipe import Recipe
 from jupyter_varshape.rewrite.change import Change
-from jupyter_varshape.rewrite.plan import Plan
+from jupyter_varshape.rewrite.rewriting import Rewriting
 from jupyter_varshape.runtime.resolver import CACHE_SIZE, Resolver
 from jupyter_varshape.runtime.stats import Stats
 from jupyter_varshape.symbolic.region import Direction
@@ -63,14 +63,16 @@ class Model:
     """Sizes are given by axis name. A batch axis left out is 1, and another is any size that works."""
 
     def __init__(self, recipe: Recipe, earlier: Model | None = None) -> None:
-        source, plan = recipe.prepare((earlier._recipe, earlier.source, earlier._plan) if earlier else None)
+        source, rewriting = recipe.prepare(
+            (earlier._recipe, earlier.source, earlier._rewriting) if earlier else None
+        )
         self.source: Source = source
-        self._plan: Plan = plan
+        self._rewriting: Rewriting = rewriting
         self._recipe: Recipe = recipe.anchored()
         self.name: str = self.source.name
-        self.analysis: Analysis = self._plan.analysis
+        self.analysis: Analysis = self._rewriting.analysis
         self._accepted, self._step_notes = self.analysis.accepted, step_notes(self.analysis)
-        self.memory_needs = MemoryNeeds(self.analysis, lambda: plan.graph)
+        self.memory_needs = MemoryNeeds(self.analysis, lambda: rewriting.graph)
         if recipe.running != Recipe(None).running:
             self.resolver  # noqa: B018  (a wrong option is refused now, not at the first call)
 
@@ -97,7 +99,7 @@ class Model:
 
     @property
     def notes(self) -> list[str]:
-        return [*self._plan.notes, *self._step_notes]
+        return [*self._rewriting.notes, *self._step_notes]
 
     @property
     def inputs(self) -> dict[str, str]:
@@ -159,7 +161,7 @@ class Model:
 
     @property
     def change_rows(self) -> list[Change]:
-        return self._plan.changes
+        return self._rewriting.changes
 
     @property
     def changes(self) -> pd.DataFrame:
@@ -170,7 +172,7 @@ class Model:
 
     @property
     def graph(self) -> Graph:
-        return self._plan.graph
+        return self._rewriting.graph
 
     @cached_property
     def resolver(self) -> Resolver:

@@ -9,11 +9,12 @@ from typing import Any
 from jupyter_varshape.analysis.collecting import collector_paused
 from jupyter_varshape.analysis.declaration import declare
 from jupyter_varshape.errors import InputError, ModelError, SpecError, not_among
+from jupyter_varshape.formats.evidence import Evidence
 from jupyter_varshape.formats.reading import is_path, read
 from jupyter_varshape.formats.source import Source
 from jupyter_varshape.formats.version import Version
 from jupyter_varshape.paths import locate
-from jupyter_varshape.rewrite.plan import Plan
+from jupyter_varshape.rewrite.rewriting import Rewriting
 from jupyter_varshape.runtime.resolver import CACHE_SIZE
 from jupyter_varshape.spec.parser import parse
 
@@ -42,15 +43,17 @@ class Recipe:
         return self.policy, self.device, self.jit, self.cache_size
 
     @collector_paused()
-    def prepare(self, earlier: tuple[Recipe, Source, Plan] | None) -> tuple[Source, Plan]:
+    def prepare(self, earlier: tuple[Recipe, Source, Rewriting] | None) -> tuple[Source, Rewriting]:
         """What an `earlier` recipe for the same model came to is used again where it still holds."""
         if not isinstance(self.spec, str):
             raise SpecError(f'The spec is {self.spec!r}. Give it as text, such as "(N, H?, W?, 3)".')
         spec = parse(self.spec)
         if earlier and earlier[0]._reading == self._reading:
-            recipe, source, plan = earlier
+            recipe, source, rewriting = earlier
             if (recipe.model_layout, recipe.taps) == (self.model_layout, self.taps):
-                return source, plan
+                return source, rewriting
+            if (recipe.model_layout, recipe.taps) == (self.model_layout, self.taps[:-1]):
+                return source, rewriting.tapped(self.taps[-1])
         else:
             shapes = {
                 line.name: tuple(axis.size if isinstance(axis.size, int) else None for axis in line.axes)
@@ -64,7 +67,9 @@ class Recipe:
                     "vs.load reads what is there now."
                 )
             source = replace(source, version=self.version or source.version)
-        return source, Plan(source.graph, declare(source.graph, spec, self.model_layout), self.taps)
+        declared = declare(source.graph, spec, self.model_layout)
+        evidence = Evidence(source, self.signature, _listed(self.outputs))
+        return source, Rewriting(source.graph, declared, evidence, self.taps)
 
     def anchored(self) -> Recipe:
         """A path stays valid when the working folder changes."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 
@@ -13,6 +14,7 @@ from jupyter_varshape.analysis.declaration import Declaration
 from jupyter_varshape.errors import VarshapeError
 from jupyter_varshape.explain.summary import notes
 from jupyter_varshape.explain.wording import joined
+from jupyter_varshape.formats.evidence import Evidence
 from jupyter_varshape.graph.layers import name_layers
 from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.rewrite.boundary import as_declared
@@ -27,17 +29,33 @@ _MOST_LINES_OFFERED = 4
 _ACCURACY = "The model runs at sizes that it was not trained at. How accurate it is there is yours to check."
 
 
-class Plan:
+class Rewriting:
     """`taps` are the cuts to make, one after the other."""
 
-    def __init__(self, saved: Graph, declared: Declaration, taps: Sequence[Sequence[str]] = ()) -> None:
-        self._saved, self._declared, self._taps = saved, declared, taps
+    def __init__(
+        self, saved: Graph, declared: Declaration, evidence: Evidence, taps: Sequence[Sequence[str]] = ()
+    ) -> None:
+        self._saved, self._declared, self._evidence = saved, declared, evidence
+        self._taps: list[Sequence[str]] = []
         self._adapted: dict[tuple[str, ...], Analysis | None] = {}
         graph, layers, self._reshaped = reshape(saved, declared, name_layers(saved))
         self.analysis = Analysis(graph, declared, (), layers, self._advice)
         for names in taps:
-            graph, pools = cut(self.analysis, names), self.analysis.global_pools
-            self.analysis = Analysis(graph, _without_outputs(declared), pools, layers, self._advice)
+            self._cut(names)
+
+    def tapped(self, names: Sequence[str]) -> Rewriting:
+        """With one more cut. Nothing before it is reshaped or analysed again."""
+        other = copy(self)
+        for name, member in vars(Rewriting).items():
+            if isinstance(member, cached_property):
+                vars(other).pop(name, None)
+        other._cut(names)
+        return other
+
+    def _cut(self, names: Sequence[str]) -> None:
+        whole, declared = self.analysis, _without_outputs(self._declared)
+        self._taps, self._adapted = [*self._taps, names], {}
+        self.analysis = Analysis(cut(whole, names), declared, whole.global_pools, whole.layers, self._advice)
 
     def _advice(self, sizes: Sizes) -> str | None:
         """Offers `adapt` lines, but only ones that have been seen to make this size work."""
@@ -60,8 +78,8 @@ class Plan:
             spec = replace(spec, adapt=spec.adapt | dict.fromkeys(layers, Place("", 0)))
             self._adapted[layers] = None
             with suppress(VarshapeError):
-                self._adapted[layers] = Plan(
-                    self._saved, replace(self._declared, spec=spec), self._taps
+                self._adapted[layers] = Rewriting(
+                    self._saved, replace(self._declared, spec=spec), self._evidence, self._taps
                 ).analysis
         return self._adapted[layers]
 
@@ -95,4 +113,4 @@ class Plan:
 
 def _without_outputs(declared: Declaration) -> Declaration:
     rules = [rule for rule in declared.rules if symbols_of(rule.condition) <= declared.roles.keys()]
-    return replace(declared, spec=replace(declared.spec, outputs=[]), rules=rules)
+    return replace(declared, spec=replace(declared.spec, outputs=[], postprocess=[]), rules=rules)

@@ -1,0 +1,85 @@
+"""What a model tells of itself beyond one graph: its layers' classes, and the graphs of other sizes."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
+
+from jupyter_varshape.errors import ModelError
+from jupyter_varshape.formats.source import Source
+from jupyter_varshape.graph.nodes import Graph
+from jupyter_varshape.graph.values import SavedShape
+
+_OBJECTS, _DESCRIPTION = 1, 5  # fields of Keras 2's SavedMetadata and SavedObject messages
+
+
+class Retraced(NamedTuple):
+    graph: Graph
+    is_afresh: bool  # no part of it was built earlier, with numbers of the saved size
+
+
+class Evidence:
+    """Nothing is read or traced until it is asked for."""
+
+    def __init__(self, source: Source, signature: str | None, outputs: Sequence[str]) -> None:
+        self._source, self._signature, self._outputs = source, signature, outputs
+        self._model: Any = source.owner[0] if isinstance(source.owner, tuple) else None
+        self._traced: dict[tuple[SavedShape, ...], Retraced | None] = {}
+
+    @property
+    def is_live(self) -> bool:
+        return self._model is not None
+
+    @cached_property
+    def layer_classes(self) -> dict[str, str]:
+        """By the layer's own name. A name that layers of several classes have tells nothing."""
+        classes: dict[str, set[str]] = {}
+        for name, kind in _live_layers(self._model) if self.is_live else self._recorded_layers():
+            classes.setdefault(name, set()).add(kind)
+        return {name: kinds.pop() for name, kinds in classes.items() if len(kinds) == 1}
+
+    def _recorded_layers(self) -> list[tuple[str, str]]:
+        if self._source.meta_graph is None or self._source.path is None:
+            return []
+        try:
+            objects = _fields((self._source.path / "keras_metadata.pb").read_bytes(), _OBJECTS)
+            described = [json.loads(text) for each in objects for text in _fields(each, _DESCRIPTION)]
+        except (OSError, DecodeError, ValueError):
+            return []
+        return [(each.get("name"), each.get("class_name")) for each in described]
+
+    def traced_at(self, shapes: Mapping[str, SavedShape]) -> Retraced | None:
+        """None if the model's code does not take these shapes, or is not at hand."""
+        from jupyter_varshape.bridge.live import trace
+        from jupyter_varshape.bridge.probing import at_shapes
+        from jupyter_varshape.formats.live import from_traced
+
+        if (key := tuple(shapes.values())) not in self._traced:
+            try:
+                other = from_traced(
+                    trace(at_shapes(self._model, self._signature, shapes), None, {}), self._outputs
+                )
+            except ModelError:
+                self._traced[key] = None
+            else:
+                is_reused = not other.library.functions.keys().isdisjoint(self._source.library.functions)
+                self._traced[key] = Retraced(
+                    other.graph, not is_reused and not hasattr(self._model, "layers")
+                )
+        return self._traced[key]
+
+
+def _live_layers(model: Any) -> Iterator[tuple[str, str]]:
+    for layer in getattr(model, "layers", ()):
+        if type(layer).__module__.startswith(("keras.", "tf_keras.")):
+            yield layer.name, type(layer).__name__
+        yield from _live_layers(layer)
+
+
+def _fields(message: bytes, number: int) -> list[bytes]:
+    fields: Any = UnknownFieldSet(Empty.FromString(message))
+    return [field.data for field in fields if field.field_number == number]
