@@ -1,35 +1,82 @@
 """Labels for training: where they come from, and how they become numbers."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from jupyter_varshape.data.file_names import is_sample
 from jupyter_varshape.data.item import Item
 from jupyter_varshape.errors import InputError
+from jupyter_varshape.paths import AnyPath
 
-Labels = bool | Iterable[Any] | Mapping[Any, Any] | Callable[[Any], Any] | None
+Labels = bool | str | Iterable[Any] | Mapping[Any, Any] | Callable[[Any], Any] | None
+
+_FLOAT32_INTEGERS = 2**24
 
 
-def with_labels(items: Iterable[Item], labels: Labels) -> Iterator[Item]:
-    """The items under the labels that the user gave, or their own if there are none."""
-    if labels is None or labels is True:
+def with_labels(items: Iterable[Item], labels: Labels, source: object) -> Iterator[Item]:
+    """The items under the labels that the user gave, or their own if those are meant."""
+    if labels is None or labels is True or isinstance(labels, str):
         return iter(items)
     if labels is False:
         return (replace(item, label=None) for item in items)
+    if hasattr(labels, "iloc"):
+        return _by_index(items, labels, source)
     if isinstance(labels, Mapping):
-        return (replace(item, label=labels.get(item.key)) for item in items)
+        by_key = {_as_key(key): label for key, label in labels.items()}
+        return (replace(item, label=by_key.get(_as_key(item.key))) for item in items)
     if callable(labels):
         return (replace(item, label=labels(item.key)) for item in items)
-    if isinstance(labels, str | Iterator) or not isinstance(labels, Iterable):
+    if isinstance(labels, Iterator | Set) or not isinstance(labels, Iterable):
         raise InputError(
-            f"labels={labels!r} cannot be used. Give a list or array in the order of the images, a dict or "
-            "function from each image's key, or False for none."
+            f"labels={labels!r} cannot be used. Give a list or array in the order of the images, a dict, "
+            "series or function from each image's key, the name of a column, or False for none."
         )
     return _paired(items, labels)
+
+
+def _as_key(key: object) -> object:
+    return os.fspath(key).replace("\\", "/") if isinstance(key, str | os.PathLike) else key
+
+
+def _by_index(items: Iterable[Item], labels: Any, source: Any) -> Iterator[Item]:
+    """Labels from pandas go by their index, wherever that can say which image each is for."""
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels.iloc[:, 0]
+    if labels.ndim == 2 and labels.to_numpy().dtype.kind not in "buif":
+        raise InputError(
+            f"labels= is a table with the columns {', '.join(map(str, labels.columns))}. Give one, as "
+            'in table.set_index("file")["label"].'
+        )
+    index = labels.index
+    is_missing = labels.isna().to_numpy().reshape(len(labels), -1).any(axis=1)
+    values = [
+        None if missing else value for value, missing in zip(labels.to_numpy(), is_missing, strict=True)
+    ]
+    if hasattr(source, "iloc") and source.index.equals(index):
+        return _paired(items, values)
+    if hasattr(source, "iloc") and index.is_unique and source.index.isin(index).all():
+        return _paired(items, [values[at] for at in index.get_indexer(source.index)])
+    items = iter(items)
+    first = list(islice(items, 1))
+    items = chain(first, items)
+    if index.dtype.kind not in "iu" and any(isinstance(item.key, str) for item in first):
+        if not index.is_unique:
+            raise InputError(f"labels= has {index[index.duplicated()][0]!r} twice in its index. Keep one.")
+        return with_labels(items, dict(zip(index, values, strict=True)), source)
+    counts = list(range(len(index)))
+    could_name_images = isinstance(source, AnyPath) or sorted(index) == counts
+    if index.dtype.kind in "iu" and list(index) != counts and could_name_images:
+        raise InputError(
+            f"The index of labels= begins {', '.join(map(str, index[:3]))}, so they may go by it or by their "
+            "order. Index them by the images' keys, or pass labels.to_numpy() for their order."
+        )
+    return _paired(items, values)
 
 
 def _paired(items: Iterable[Item], labels: Iterable[Any]) -> Iterator[Item]:
@@ -52,7 +99,8 @@ class Labeller:
         arrays = [_label_array(item, self._classes) for item in known]
         shapes = {array.shape for array in arrays}
         self.dtype = np.result_type(*{array.dtype for array in arrays})
-        self.dtype = np.dtype(np.float32) if self.dtype == np.float64 else self.dtype
+        if self.dtype == np.float64 and not any(map(_has_long_integers, arrays)):
+            self.dtype = np.dtype(np.float32)
         # Masks and lists of boxes may differ from image to image, in ways that a stream does not show ahead.
         sides = zip(*shapes, strict=False)
         self.shape = tuple(side[0] if knows_all and len(set(side)) == 1 else None for side in sides)
@@ -75,6 +123,10 @@ class Labeller:
             )
 
 
+def _has_long_integers(array: NDArray[Any]) -> bool:
+    return bool(np.any((array == np.floor(array)) & (abs(array) > _FLOAT32_INTEGERS)))
+
+
 def _class_names(items: Sequence[Item]) -> list[str] | None:
     """The distinct labels in order, if they are names. Folders named 2 and 10 come in that order."""
     named = [item for item in items if _name(item.label) is not None]
@@ -95,13 +147,18 @@ def _label_array(item: Item, classes: Mapping[str, int] | None) -> NDArray[Any]:
     if item.label is None:
         raise InputError(f"{item.key} has no label. Give it one, or pass labels=False to go without.")
     name = _name(item.label)
+    if isinstance(item.label, os.PathLike) or (name and is_sample(name)):
+        raise InputError(
+            f"{item.key} is labelled with the file {name or item.label}, which is no class. If those are "
+            "masks, pass masks=True. Otherwise give labels=."
+        )
     if classes is None:
         if name is not None:
             raise InputError(f"{item.key} is labelled {name!r} in a source that streams. Pass class_names=.")
         label = np.asarray(item.label)
         if label.dtype.kind not in "buif":
             raise InputError(f"{item.key} has the label {item.label!r}. Give a name, a number or an array.")
-        return label
+        return label.astype(np.int64) if label.dtype == bool and label.ndim == 0 else label
     name = name or str(np.asarray(item.label))
     if name not in classes:
         raise InputError(f"{item.key} is labelled {name!r}, which is not in class_names. Add it there.")

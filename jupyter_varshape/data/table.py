@@ -68,12 +68,8 @@ def read_table(text: str, name: str, exists: Callable[[str], bool]) -> Table:
         raise InputError(f'{name} names no files. Write lines such as "cats/1.jpg 0", and save it as UTF-8.')
     above = [row for row in rows if row.line < named[0].line]
     column = _path_column(named[:_ROWS_TRIED], above[-1:], exists)
-    first = next(
-        (row for row in above if row.line not in comments and _is_a_bad_row(row, named, column, exists)),
-        named[0],
-    )
-    header = _header([row for row in above if row.line < first.line], comments, named, column)
-    body = [row for row in rows if row.line >= first.line and row.line not in comments]
+    header, start = _header_and_start(above, comments, named, column, exists)
+    body = [row for row in rows if row.line >= start and row.line not in comments]
     body = [row for row in body if not header or row.cells != header.cells]
     if separator == _SPACES and header and len(header.cells) > 2:
         body = [Row(row.line, [row[0], *row[1].split()]) for row in body]
@@ -119,36 +115,34 @@ def _path_column(rows: list[Row], heads: list[Row], exists: Callable[[str], bool
     return max({at for row in rows for at, cell in enumerate(row.cells) if is_sample(cell)}, key=fit)
 
 
-def _is_a_bad_row(row: Row, named: list[Row], column: int, exists: Callable[[str], bool]) -> bool:
-    """Whether a line above the first file is a row with a faulty name, rather than a title or the header."""
-    name, rest = row[column], [(at, cell) for at, cell in enumerate(row.cells) if at != column and cell]
-    if _names_columns(row, column):
-        return False
-    extension = named[0][column].rpartition(".")[2]
-    if exists(name) or exists(f"{name}.{extension}") or re.fullmatch(r"\S*(\d{3}|/\S+|\.[a-z]{2,4})", name):
-        return True
-    is_as_wide = len(row.cells) == len(named[0].cells)
-    return is_as_wide and any(
-        re.fullmatch(r"-?[\d.,]+", cell) or any(other[at] == cell for other in named) for at, cell in rest
-    )
+def _header_and_start(
+    above: list[Row], comments: set[int], named: list[Row], column: int, exists: Callable[[str], bool]
+) -> tuple[Row | None, int]:
+    """The header has the usual words, perhaps in a comment, or else is the last line as wide as the rows."""
+    width = max(len(row.cells) for row in named)
+    for row in reversed(above):
+        head = Row(row.line, row.cells[1:]) if row[0] == "#" and len(row.cells) > width else row
+        is_as_wide = len(head.cells) == width if row.line in comments else len(head.cells) >= min(width, 2)
+        if is_as_wide and _names_columns(head, column):
+            return head, head.line + 1
+    lines = [row for row in above if row.line not in comments]
+    start = next((row for row in lines if _is_a_bad_row(row, named, column, exists)), named[0]).line
+    return next((row for row in reversed(lines) if row.line < start and len(row.cells) >= width), None), start
 
 
 def _names_columns(row: Row, column: int) -> bool:
-    keys = [head_key(cell) for cell in row.cells]
-    names_paths = bool(head_key(row[column]) and PATH_HEADS.fullmatch(keys[column]))
+    path_key = head_key(row[column])
     is_pandas_default = row.cells in (["0", "1"], ["", "0"], ["", "0", "1"])
-    return names_paths or is_pandas_default or any(map(LABEL_HEADS.fullmatch, keys))
+    names_labels = any(LABEL_HEADS.fullmatch(key) and key != "y" for key in map(head_key, row.cells))
+    return bool(path_key and PATH_HEADS.fullmatch(path_key)) or is_pandas_default or names_labels
 
 
-def _header(above: list[Row], comments: set[int], named: list[Row], column: int) -> Row | None:
-    """The last line above the rows that has the usual words, or else the rows' width. It may be a comment."""
-    width = max(len(row.cells) for row in named)
-    above = [Row(row.line, row.cells[row.cells[0] == "#" and len(row.cells) > width :]) for row in above]
-    known = [
-        row
-        for row in above
-        if _names_columns(row, column) and (len(row.cells) > 1 or width == 1)
-        if row.line not in comments or len(row.cells) == width
-    ]
-    alike = [row for row in above if row.line not in comments and len(row.cells) >= width]
-    return next(reversed(known or alike), None)
+def _is_a_bad_row(row: Row, named: list[Row], column: int, exists: Callable[[str], bool]) -> bool:
+    """Whether a line above the first file is a row with a faulty name, rather than a title or a header."""
+    name, extension = row[column], named[0][column].rpartition(".")[2]
+    if exists(f"{name}.{extension}") or re.search(r"^\S*(\d{3}|/\S|\.[a-zA-Z]{2,4}$)", name):
+        return True
+    rest = [(at, cell) for at, cell in enumerate(row.cells) if at != column and cell]
+    return len(row.cells) == len(named[0].cells) and any(
+        re.fullmatch(r"-?[\d.,]+", cell) or any(other[at] == cell for other in named) for at, cell in rest
+    )

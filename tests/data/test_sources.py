@@ -1,13 +1,17 @@
 import numpy as np
 import pytest
+import soundfile
 import tensorflow as tf
 from pictures import encode, picture, save_all
 from PIL import Image
 
+from jupyter_varshape.analysis.port import Port
 from jupyter_varshape.data.decoder import Decoder
 from jupyter_varshape.data.layout import ArrayLayout
-from jupyter_varshape.data.sources import read_images
+from jupyter_varshape.data.sources import read_images, read_samples
 from jupyter_varshape.errors import InputError
+from jupyter_varshape.paths import locate
+from jupyter_varshape.spec.steps import DecodeAudio
 
 NAMES = ["cats/a b.JPG", "cats/café.png", "dogs/1.Jpeg"]
 
@@ -164,3 +168,56 @@ def test_an_ambiguous_array_asks_for_its_layout(shape):
 def test_one_bad_element_leaves_the_rest():
     items = list(read_images([picture(), None, {"a": 1}, [[1], [1, 2]], picture()]))
     assert [bool(item.error) for item in items] == [False, True, True, True, False]
+
+
+def test_a_folders_other_files_are_counted(tmp_path, pixels):
+    np.save(tmp_path / "labels.npy", [0, 0, 1])
+    assert read_images(tmp_path).passed_over == ("Thumbs.db", "labels.npy", "notes.txt")
+
+
+@pytest.mark.parametrize("source", ["cats", "cats/*", ["cats/a b.JPG", "cats/café.png"], "list.txt"])
+def test_a_source_is_anchored_when_it_is_named(tmp_path, pixels, monkeypatch, source):
+    (tmp_path / "list.txt").write_text("\n".join(NAMES[:2]), encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    items = read_images(source)
+    monkeypatch.chdir(tmp_path / "dogs")
+    assert_gives(items, pixels[:2])
+
+
+def test_remote_sources(pixels):
+    folder = locate("ram://sources/set")
+    for name, image in zip(NAMES, pixels, strict=True):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(encode(image, "TIFF" if "dogs" in name else "PNG"))
+    (folder / "list.txt").write_bytes("\n".join(NAMES).encode())
+    paths = [f"{folder}/{name}" for name in NAMES]
+    for source in (str(folder), f"{folder}/*/*", f"{folder}/**/*.[Jp]*", f"{folder}/list.txt", paths):
+        assert_gives(read_images(source), pixels)
+    assert_gives(read_images(NAMES, root=str(folder)), pixels)
+
+
+def test_the_bytes_of_a_small_image_are_never_decoded_as_a_name(monkeypatch):
+    monkeypatch.setattr(
+        "os.fsdecode", lambda name: name if isinstance(name, str) else name.decode()
+    )  # Windows
+    assert_gives(read_images([encode(picture(2, 2))]), [picture(2, 2)])
+
+
+def test_an_npy_file_is_its_array(tmp_path):
+    stack = np.stack([picture(seed=seed) for seed in range(3)])
+    np.save(tmp_path / "stack.npy", stack)
+    np.save(tmp_path / "one.npy", stack[0])
+    assert_gives(read_images(tmp_path / "stack.npy"), stack)
+    assert_gives(read_images(tmp_path / "one.npy"), stack[:1])
+
+
+def test_recordings_from_a_folder_a_list_or_a_dataset(tmp_path):
+    clips = {"a.wav": np.full(9, 0.5), "b.flac": np.full(14, -0.25)}
+    for name, clip in clips.items():
+        soundfile.write(tmp_path / name, clip, 8000)
+    (tmp_path / "list.csv").write_text("path,label\na.wav,yes\nb.flac,no")
+    paths, ports = [str(tmp_path / name) for name in clips], {"x": Port("float32", (1, None), ("N", "T"))}
+    datasets = tf.data.Dataset.from_tensor_slices(paths), np.array(paths)
+    for source in (tmp_path, tmp_path / "list.csv", paths, {"x": paths}, *datasets):
+        samples = [item.data["x"] for item in read_samples(source, ports, steps=[DecodeAudio(8000)])]
+        assert [sample.read().tolist() for sample in samples] == [clip.tolist() for clip in clips.values()]
