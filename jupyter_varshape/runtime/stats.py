@@ -8,8 +8,10 @@ import threading
 import time
 from collections import OrderedDict, deque
 from dataclasses import dataclass, field
+from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple
 
+from jupyter_varshape.bridge.clock import Clock
 from jupyter_varshape.runtime.shapes import Shapes, shapes_text
 
 if TYPE_CHECKING:
@@ -60,6 +62,7 @@ class Stats:
         self.calls = self.hits = self.traces = self.compiles = self.evictions = 0
         self.seconds_loading = self.seconds_lost = 0.0
         self._lock = threading.Lock()
+        self._clock = Clock()
         self._hits: deque[tuple[float, str, _NamedShapes, str, float, str]] = deque(maxlen=LOG_LENGTH)
         self._others = self._hits.copy()
         self._tallies: OrderedDict[_NamedShapes, _Tally] = OrderedDict()
@@ -117,7 +120,7 @@ class Stats:
         """`shapes` are the function's, and `served` those that it was traced for."""
         with self._lock:
             self.traces += 1
-            self.seconds_lost += seconds
+            self._lose(seconds)
             self._others.append((time.time(), "trace", shapes, function, seconds, cause))
             self._tally((shapes[0], served), function).traces += 1
 
@@ -145,10 +148,19 @@ class Stats:
             if is_hit:
                 self.hits += 1
                 self._hits.append((time.time(), "hit", shapes, function, seconds, ""))
-            if not cold:
+            if cold:
+                tally.cold += self._lose(cold)
+            else:
                 tally.steady.append(seconds)
-            self.seconds_lost += cold or -min(tally.cold, seconds)
-            tally.cold = cold
+                self.seconds_lost -= min(tally.cold, seconds)
+                tally.cold = 0.0
+
+    def _lose(self, seconds: float) -> float:
+        """Counts the seconds just past, but for those that another thread has counted."""
+        now = perf_counter()
+        lost = self._clock.uncounted(now - seconds, now)
+        self.seconds_lost += lost
+        return lost
 
     def _tally(self, shapes: _NamedShapes, function: str) -> _Tally:
         if (tally := self._tallies.get(shapes)) is None:

@@ -357,12 +357,21 @@ def test_latencies_and_time_lost(folder, call, monkeypatch):
             return super().__call__(tensors)
 
     monkeypatch.setattr(resolver, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(stats_module, "perf_counter", lambda: now[0])
     monkeypatch.setattr("jupyter_varshape.runtime.executable.Executable", Timed)
     model = load(folder, policy="per-shape")
     call(model, 5, 5, 5, 6, 6)
     assert model.stats.shapes[["first_seconds", "steady_seconds"]].to_numpy().tolist() == [[111, 1]] * 2
     assert model.stats.seconds_lost == 220
     assert repr(model.stats).startswith("5 calls, 3 hits, 2 traces on ")
+
+
+def test_time_lost_on_several_threads_at_once_counts_once(monkeypatch):
+    stats = stats_module.Stats("auto")
+    for end, size in [(8, 5), (9, 6), (9, 7)]:
+        monkeypatch.setattr(stats_module, "perf_counter", lambda end=end: end)
+        stats.called((("x",), ((size,),)), "generic", end, cold=end, is_hit=False)
+    assert stats.seconds_lost == 9
 
 
 def test_the_log_is_bounded_and_hits_push_out_no_cause(folder, call, monkeypatch):
