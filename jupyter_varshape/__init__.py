@@ -11,7 +11,7 @@ from jupyter_varshape.rules.registry import shape_rule
 
 if TYPE_CHECKING:
     from jupyter_varshape.pipeline.dataset import images
-    from jupyter_varshape.retracing import watch
+    from jupyter_varshape.retracing import share_traces, watch
 
 __all__ = [
     "DoubtError",
@@ -25,9 +25,14 @@ __all__ = [
     "images",
     "load",
     "shape_rule",
+    "share_traces",
     "watch",
 ]
-_NEED_TENSORFLOW = {"images": "jupyter_varshape.pipeline.dataset", "watch": "jupyter_varshape.retracing"}
+_NEED_TENSORFLOW = {
+    "images": "jupyter_varshape.pipeline.dataset",
+    "share_traces": "jupyter_varshape.retracing",
+    "watch": "jupyter_varshape.retracing",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
@@ -17,11 +19,28 @@ def watch(function: object = None, *, max_events: int = 1000) -> Watch:
 
     `function` narrows it to one tf.function, one method, or the predict, fit and evaluate of one Keras model.
     """
-    try:
+    with _needing_internals("watch"):
         from jupyter_varshape.retracing.watcher import Watch
+    return Watch(function, max_events)
+
+
+def share_traces(function: Any, /, **varying: object) -> Any:
+    """A tf.function that gives the results of `function`, with one trace for calls that differ as named.
+
+    `x=[1, 2]` names axes of a tensor, `rate="float32"` a Python number and its dtype as a tensor, and
+    `batch={"ids": [1]}` an item. A call that is not known to be safe in a shared trace goes to `function`.
+    """
+    with _needing_internals("share_traces"):
+        from jupyter_varshape.retracing.sharing import shared
+    return shared(function, varying)
+
+
+@contextmanager
+def _needing_internals(name: str) -> Iterator[None]:
+    try:
+        yield
     except ImportError as error:
         raise VarshapeError(
-            f"watch() needs a private part of TensorFlow that version {tf.__version__} has moved: {error}. "
+            f"{name}() needs a private part of TensorFlow that version {tf.__version__} has moved: {error}. "
             "Upgrade jupyter_varshape. Calls and exports do not need it."
         ) from error
-    return Watch(function, max_events)

@@ -2,162 +2,207 @@
 
 import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 
-from jupyter_varshape.retracing.arguments import Value
-from jupyter_varshape.retracing.callsite import is_name
+from jupyter_varshape.retracing.body.values import Freedom
+from jupyter_varshape.retracing.callsite import Place, is_name
 from jupyter_varshape.retracing.differences import Reason
 from jupyter_varshape.retracing.history import History
 from jupyter_varshape.retracing.origin import KerasStep
-from jupyter_varshape.retracing.remedies import SEEN_OBJECTS, Remedy, remedy_for
+from jupyter_varshape.retracing.remedies import ByHand
 
 _ARGUMENT_REASONS = {Reason.SHAPE, Reason.VALUE, Reason.DTYPE, Reason.OBJECT, Reason.STRUCTURE}
 _XLA_NOTE = "XLA compiles for each new shape, even under one trace. To keep it, pad to a few fixed sizes."
-_IMPORTS = {"copy.copy(": "import copy", " = tf.function(": "import tensorflow as tf"}
+_IMPORT_SHARING = "from jupyter_varshape import share_traces"
+_IMPORTS = {" = tf.function(": "import tensorflow as tf", "share_traces(": _IMPORT_SHARING}
 _WIDTH = 100
 
-_Advice = tuple[list[str], list[str]]  # sentences, and lines of code
+
+@dataclass
+class _Advice:
+    comments: list[str] = field(default_factory=list)
+    code: list[str] = field(default_factory=list)
+
+    def say(self, words: str, *quoted: str) -> None:
+        filled = textwrap.fill(_printable(words), _WIDTH, initial_indent="# ", subsequent_indent="# ")
+        self.comments.append("\n".join([filled, *(f"#     {_printable(line)}" for line in quoted)]))
 
 
-def advice_for(histories: Iterable[History]) -> str:
-    blocks, imports = [], set()
+def _printable(text: str) -> str:
+    # Names, keys and lines are the user's: no character of theirs may end the comment.
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def advice_for(histories: Iterable[History], opened_in: Place) -> str:
+    """`opened_in` is where the watch was opened, and so where its advice will be run."""
+    sections: dict[str, _Advice] = {}
     for history in histories:
         keras = history.origin.keras
-        notes, code = _for_keras(history, keras) if keras else _for_function(history)
-        if notes or code:
-            heading = f"{history.origin.name}, called at {history.place}"
-            blocks.append("\n".join([*map(_comment, [heading, *dict.fromkeys(notes)]), *code]))
-        imports |= {line for use, line in _IMPORTS.items() if any(use in source for source in code)}
-    return "\n\n".join(["\n".join(sorted(imports)), *blocks]).strip()
-
-
-def _comment(text: str) -> str:
-    # Names and keys are the user's: no character of theirs may end the comment.
-    printable = "".join(character if character.isprintable() else " " for character in text)
-    return textwrap.fill(printable, _WIDTH, initial_indent="# ", subsequent_indent="#   ")
-
-
-def _for_keras(history: History, keras: KerasStep) -> _Advice:
-    notes, code = [], []
-    reasons = history.trace_reasons
-    if reasons[Reason.NEW_FUNCTION]:
-        notes.append("Keras makes this function anew after each compile(): compile once, outside the loop.")
-    if reasons[Reason.SHAPE]:
-        notes.append("Keras opens an axis once it has changed, so this settles. Equal batches avoid it.")
-    if reasons.keys() & (_ARGUMENT_REASONS - {Reason.SHAPE}):
-        notes.append("Give Keras data of the same dtypes and structure each time.")
-    if history.compiles_per_shape:
-        notes += [_XLA_NOTE, "Otherwise switch it off, with jit_compile=False."]
-        if model := keras.expression:
-            code = [f"{model}.jit_compile = False", f"{model}.make_{keras.step}_function(force=True)"]
-    return notes, code
-
-
-def _for_function(history: History) -> _Advice:
-    origin, reasons = history.origin, history.trace_reasons
-    notes, options = [], dict(origin.options)
-    if reasons[Reason.NEW_INSTANCE]:
-        notes.append(f"Each {origin.method_of} traces for itself. If they are made in a loop, reuse one.")
-    made_anew = bool(reasons[Reason.NEW_FUNCTION])
-    per_shape = history.compiles_per_shape or bool(options.get("jit_compile") and reasons[Reason.SHAPE])
-    if not (made_anew or per_shape or reasons.keys() & _ARGUMENT_REASONS):
-        return notes, []
-    if per_shape:
-        notes.append(_XLA_NOTE)
-    if origin.restored:
-        return [*notes, "It was loaded: to change how it traces, save it with an input_signature."], []
-    if made_anew:
-        notes.append("Make the tf.function once, outside the loop, and call that.")
-        if changing := ", ".join(sorted(history.changing_reads)):
-            return [*notes, f"First make arguments of what may differ each time: {changing}."], []
-        notes.append("Python values that it reads from outside are then fixed at its first call.")
-
-    remedies = _remedies(history)
-    if remedies is None:
-        return [*notes, "It keeps a trace for each set of arguments: pass the same ones each time."], []
-    notes += [note for remedy in remedies.values() for note in remedy.notes]
-    drops_xla = per_shape and options.pop("jit_compile", False)
-    if drops_xla:
-        notes.append("Otherwise leave out jit_compile, as here.")
-    if not (made_anew or drops_xla or any(remedy.helps for remedy in remedies.values())):
-        return notes, []
-    options.pop("reduce_retracing", None)
-    return notes, _code(history, remedies, [f"{name}={value}" for name, value in options.items()])
-
-
-def _remedies(history: History) -> dict[str, Remedy] | None:
-    calls = [dict(call) for call in history.calls]
-    if any(call.keys() != calls[0].keys() for call in calls) or not all(map(is_name, calls[0])):
-        return None
-    return {name: remedy_for([call[name] for call in calls], name) for name in calls[0]}
-
-
-def _code(history: History, remedies: dict[str, Remedy], options: list[str]) -> list[str]:
-    origin = history.origin
-    target = origin.expression
-    source = target and f"{target}.python_function"
-    if history.trace_reasons[Reason.NEW_FUNCTION] and not origin.method_of:
-        source = origin.python_expression or source
-        target = f"{_identifier(origin.expression or origin.name)}_once"
-
-    if (signature := _input_signature(history, remedies)) is not None:
-        options = [f"input_signature={signature}", *options]
-        if target and source:
-            return _call(f"{target} = tf.function", [source, *options])
-        return [_where_defined(options)]
-    if target and source and all(origin.defaults.get(name, "") is not None for name in remedies):
-        return _wrapper(history, remedies, target, [source, *options])
-    changes = [f"{remedy.value} for {name}" for name, remedy in remedies.items() if remedy.value != name]
-    passing = f" Pass {', '.join(changes)}." if changes else ""
-    return [_where_defined([*options, "reduce_retracing=True"], passing)]
-
-
-def _where_defined(options: list[str], more: str = "") -> str:
-    return _comment(f"Where it is defined, use tf.function({', '.join(options)}).{more}")
-
-
-def _input_signature(history: History, remedies: dict[str, Remedy]) -> str | None:
-    """It can hold only tensors, but may stop short of the last parameters if these kept their defaults."""
-    names = list(remedies)
-    while names and _kept_its_default(history, names[-1]):
-        names.pop()
-    if all(remedies[name].declarable and name not in history.keyword_only for name in names):
-        return f"[{', '.join(remedies[name].spec for name in names)}]"
-    return None
-
-
-def _kept_its_default(history: History, name: str) -> bool:
-    seen = (dict(call)[name] for call in history.calls)
-    default = history.origin.defaults.get(name)
-    return all(isinstance(argument, Value) and repr(argument.value) == default for argument in seen)
-
-
-def _wrapper(history: History, remedies: dict[str, Remedy], target: str, arguments: list[str]) -> list[str]:
-    """A plain function that converts the arguments, and asks for the one trace that covers them."""
-    origin, wrapper = history.origin, _identifier(target)
-    traced = callee = f"{wrapper}_traced"
-    parameters = [f"{name}={origin.defaults[name]}" if name in origin.defaults else name for name in remedies]
-    if keywords := [name for name in remedies if name in history.keyword_only]:
-        parameters.insert(len(parameters) - len(keywords), "*")
-    if origin.method_of:
-        cls, _, method = target.rpartition(".")
-        attribute = f"{method.strip('_')}_traced"
-        traced, callee = f"{cls}.{attribute}", f"self.{attribute}"
-        parameters.insert(0, "self")
-
-    def passing(sources: Iterable[str]) -> str:
-        pairs = zip(remedies, sources, strict=True)
-        return ", ".join(f"{name}={source}" if name in keywords else source for name, source in pairs)
-
-    return [
-        *_call(f"{traced} = tf.function", arguments),
-        *([f"{SEEN_OBJECTS} = {{}}"] if any(remedy.keeps_objects for remedy in remedies.values()) else []),
-        f"def {wrapper}({', '.join(parameters)}):",
-        *(f"    {name} = {remedy.value}" for name, remedy in remedies.items() if remedy.value != name),
-        f"    concrete_ = {callee}.get_concrete_function({passing(r.spec for r in remedies.values())})",
-        f"    return concrete_({passing(remedies)})",
-        *([f"{target} = {wrapper}"] if wrapper != target else []),
+        heading = f"{keras.name if keras else history.origin.name}, called at {history.line.place}"
+        advice = sections.setdefault(heading, _Advice())
+        if keras:
+            _for_keras(advice, history, keras)
+        else:
+            _for_function(advice, history, opened_in)
+    code = [line for advice in sections.values() for line in advice.code]
+    imports = [line for use, line in _IMPORTS.items() if any(use in source for source in code)]
+    blocks = [
+        "\n".join([f"# {_printable(heading)}", *dict.fromkeys(advice.comments), *advice.code])
+        for heading, advice in sections.items()
+        if advice.comments
     ]
+    return "\n\n".join(["\n".join(imports), *blocks]).strip()
+
+
+def _for_keras(advice: _Advice, history: History, keras: KerasStep) -> None:
+    reasons = history.trace_reasons
+    if reasons[Reason.NEW_INSTANCE]:
+        advice.say(
+            "A model like this one is built or loaded anew for each call, and each traces for itself. Build "
+            "or load it once, before the loop, and call that. If only the weights differ, use load_weights "
+            "or set_weights on the one model."
+        )
+    if reasons[Reason.NEW_FUNCTION]:
+        advice.say("Keras makes this function anew after each compile(): compile once, outside the loop.")
+    if reasons[Reason.SHAPE]:
+        advice.say("Keras opens an axis once it has changed, so this settles. Equal batches avoid it.")
+    if reasons.keys() & (_ARGUMENT_REASONS - {Reason.SHAPE}):
+        advice.say("Give Keras data of the same dtypes and structure each time.")
+    if history.compiles_per_shape:
+        model = keras.expression or "model"
+        advice.say(
+            f"{_XLA_NOTE} Otherwise switch it off before the calls, if results may round differently:",
+            f"{model}.jit_compile = False",
+            f"{model}.make_{keras.step}_function(force=True)",
+        )
+
+
+def _for_function(advice: _Advice, history: History, opened_in: Place) -> None:
+    origin, reasons = history.origin, history.trace_reasons
+    if reasons[Reason.NEW_INSTANCE]:
+        advice.say(f"Each {origin.method_of} traces for itself. If they are made in a loop, reuse one.")
+    if history.compiles_per_shape or (origin.options.get("jit_compile") and reasons[Reason.SHAPE]):
+        advice.say(f"{_XLA_NOTE} Otherwise leave out jit_compile, if results may round differently.")
+    made_anew = bool(reasons[Reason.NEW_FUNCTION])
+    if not (made_anew or reasons.keys() & _ARGUMENT_REASONS):
+        return
+    if origin.restored:
+        advice.say("It was loaded: to change how it traces, save it with an input_signature.")
+        return
+    if made_anew:
+        advice.say("Make the tf.function once, outside the loop, and call that.")
+        if changing := ", ".join(sorted(history.changing_reads)):
+            advice.say(f"First make arguments of what may differ each time: {changing}.")
+            return
+    if not history.is_called_eagerly:
+        advice.say("It is called inside another graph, and traces with that. Mend the outer function.")
+        return
+    _say_what_to_pass(advice, history)
+    freedoms = _say_what_blocks(advice, history)
+    if made_anew and not any(obstacle.blocked == "all" for obstacle in history.obstacles):
+        _make_once(advice, history, freedoms, opened_in)
+    elif freedoms:
+        _share(advice, history, freedoms, opened_in)
+
+
+def _say_what_to_pass(advice: _Advice, history: History) -> None:
+    for remedy in history.remedies:
+        if isinstance(remedy, ByHand) and remedy.passing:
+            passed = [remedy.passing if name == remedy.parameter else name for name in history.parameters]
+            callee = history.origin.name.rpartition(".")[2]
+            advice.say(f"{remedy.words} The call becomes:", f"{callee}({', '.join(passed)})")
+        elif isinstance(remedy, ByHand):
+            advice.say(remedy.words)
+
+
+def _say_what_blocks(advice: _Advice, history: History) -> list[Freedom]:
+    """Returns the freedoms that nothing blocks."""
+    freedoms, made_anew = history.freedoms, history.trace_reasons[Reason.NEW_FUNCTION]
+    for obstacle in history.obstacles:
+        if any(map(obstacle.blocks, freedoms)) or (made_anew and obstacle.blocked == "all"):
+            line = obstacle.line
+            if line.source:
+                advice.say(f"{line.place} {obstacle.words} The line is:", line.source)
+            else:
+                advice.say(f"It {obstacle.words}")
+    free = [each for each in freedoms if not any(obstacle.blocks(each) for obstacle in history.obstacles)]
+    if blocked := [each for each in freedoms if each not in free]:
+        advice.say(f"Until then it traces for each {_listed(blocked)}. Watch it again after the change.")
+    return free
+
+
+def _share(advice: _Advice, history: History, freedoms: Sequence[Freedom], opened_in: Place) -> None:
+    origin = history.origin
+    target = origin.expression.source if origin.expression else _identifier(origin.name)
+    code = _call(f"{target} = share_traces", [target, *_varying(freedoms)])
+    effect = f"One trace then serves each {_listed(freedoms)}"
+    if origin.expression and origin.expression.is_visible_in(opened_in):
+        advice.say(
+            f"Run this once, after {target} is defined and before it is called. {effect}, and the calls stay "
+            "as they are:",
+            history.line.source or f"{target}(...)",
+        )
+        advice.code += code
+    else:
+        advice.say(
+            f"Add this right after {origin.name} is defined. {effect}, and the calls stay as they are.",
+            _IMPORT_SHARING,
+            *code,
+        )
+
+
+def _make_once(advice: _Advice, history: History, freedoms: Sequence[Freedom], opened_in: Place) -> None:
+    origin = history.origin
+    if history.is_defined_anew:
+        advice.say("Its Python function is made in the loop too: move that definition above the loop.")
+        return
+    python = origin.python_expression
+    if not (python and python.is_visible_in(opened_in)) or origin.has_signature:
+        return
+    old = origin.expression.source if origin.expression else origin.name
+    new = f"{_identifier(old)}_once"
+    call = re.sub(rf"(?<![\w.]){re.escape(old)}(?=\()", new, history.line.source)
+    advice.say(
+        "Run this once, before the loop. Python values that it reads from outside are then fixed at its "
+        "first call. The call becomes:",
+        call if origin.expression and new in call else f"{new}({', '.join(history.parameters)})",
+    )
+    options = [f"{name}={value}" for name, value in origin.options.items()]
+    advice.code += _call(f"{new} = tf.function", [python.source, *options])
+    if freedoms:
+        advice.code += _call(f"{new} = share_traces", [new, *_varying(freedoms)])
+
+
+def _listed(freedoms: Collection[Freedom]) -> str:
+    parts = []
+    for path in dict.fromkeys(freedom.path for freedom in freedoms):
+        name = Freedom(path).source
+        axes = [str(each.axis) for each in freedoms if each.path == path and each.axis is not None]
+        parts.append(
+            f"size of {name} along {'axes' if axes[1:] else 'axis'} {', '.join(axes)}"
+            if axes
+            else f"value of {name}"
+        )
+    return " and each ".join(parts)
+
+
+def _varying(freedoms: Sequence[Freedom]) -> list[str]:
+    """Source for the keywords of share_traces."""
+    return [f"{name}={source}" for name, source in _branches(freedoms, 0).items()]
+
+
+def _branches(freedoms: Sequence[Freedom], depth: int) -> dict[object, str]:
+    def source(key: object) -> str:
+        inside = [freedom for freedom in freedoms if freedom.path[depth] == key]
+        if deeper := [freedom for freedom in inside if len(freedom.path) > depth + 1]:
+            pairs = _branches(deeper, depth + 1).items()
+            return "{" + ", ".join(f"{inner!r}: {text}" for inner, text in pairs) + "}"
+        axes = [freedom.axis for freedom in inside if freedom.axis is not None]
+        dtypes = [freedom.dtype.name for freedom in inside if freedom.dtype]
+        return str(axes) if axes else f'"{dtypes[0]}"'
+
+    return {key: source(key) for key in dict.fromkeys(freedom.path[depth] for freedom in freedoms)}
 
 
 def _call(callee: str, arguments: list[str]) -> list[str]:

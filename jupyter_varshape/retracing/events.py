@@ -6,7 +6,7 @@ from typing import Literal
 
 import pandas as pd
 
-from jupyter_varshape.retracing.callsite import calling_line
+from jupyter_varshape.retracing.callsite import Line
 from jupyter_varshape.retracing.differences import Difference
 
 Kind = Literal["trace", "compile"]
@@ -26,11 +26,9 @@ class WatchEvent:
     inferred: bool
 
 
-def event_here(
-    kind: Kind, function: str, seconds: float, found: list[Difference], doubt: str = ""
+def event_at(
+    line: Line, kind: Kind, function: str, seconds: float, found: list[Difference], doubt: str
 ) -> WatchEvent:
-    """An event at the user's line of the call in progress."""
-    line = calling_line()
     reason = ", ".join(dict.fromkeys(difference.reason for difference in found))
     texts = [difference.text for difference in found[:_MOST_DIFFERENCES]]
     if len(found) > len(texts):

@@ -6,10 +6,19 @@ from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
+import tensorflow as tf
+
 from jupyter_varshape.retracing import internals
-from jupyter_varshape.retracing.arguments import Arguments, arguments_of, describe
+from jupyter_varshape.retracing.arguments import Argument, Arguments, Nest, arguments_of, describe
+from jupyter_varshape.retracing.body import obstacles
+from jupyter_varshape.retracing.body.obstacles import Obstacle
+from jupyter_varshape.retracing.body.outside import Reads
+from jupyter_varshape.retracing.body.reader import read
+from jupyter_varshape.retracing.body.values import Freedom
+from jupyter_varshape.retracing.callsite import Line
 from jupyter_varshape.retracing.differences import Difference, Reason, closest, differences
-from jupyter_varshape.retracing.origin import Origin, origin_of
+from jupyter_varshape.retracing.origin import KerasStep, Origin, origin_of
+from jupyter_varshape.retracing.remedies import ByHand, remedies_for
 
 
 @dataclass
@@ -17,17 +26,60 @@ class History:
     """The story of one Python function, however many tf.functions were made from it."""
 
     origin: Origin
-    place: str = ""  # of the latest call that cost something
+    line: Line = field(default_factory=Line)  # of the latest call that cost something
     calls: dict[Arguments, None] = field(default_factory=dict)  # an ordered set
-    keyword_only: set[str] = field(default_factory=set)
     changing_reads: set[str] = field(default_factory=set)
     trace_reasons: Counter[Reason] = field(default_factory=Counter)
     compiles_per_shape: bool = False
 
+    is_defined_anew: bool = False  # the Python function, and not only the tf.function
+    is_called_eagerly: bool = False
+    parameters: list[str] = field(default_factory=list)
+    remedies: list[Freedom | ByHand] = field(default_factory=list)
+    obstacles: dict[Obstacle, None] = field(default_factory=dict)
+    _reads: Reads = field(default_factory=dict)
+
+    @property
+    def freedoms(self) -> list[Freedom]:
+        return [remedy for remedy in self.remedies if isinstance(remedy, Freedom)]
+
     def cover(self, concrete: internals.Concrete) -> None:
         self.calls[arguments_of(concrete)] = None
-        parameters = concrete.function_type.parameters.values()
-        self.keyword_only |= {p.name for p in parameters if p.kind is inspect.Parameter.KEYWORD_ONLY}
+
+    def examine(self, trace: internals.Tracing) -> None:
+        """Reads the body now, while the function and its arguments are alive."""
+        if self.origin.keras or self.origin.restored or not tf.executing_eagerly():
+            return
+        self.is_called_eagerly = True
+        signature = inspect.signature(trace.function.python_function)
+        self.parameters = list(signature.parameters)
+        calls = [_by_parameter(signature, arguments) for arguments in self.calls]
+        self.remedies = [
+            remedy
+            for name in self.parameters
+            for remedy in remedies_for([call[name] for call in calls], (name,))
+        ]
+        call = signature.bind(*trace.args, **trace.kwargs)
+        call.apply_defaults()
+        reading = read(trace.function, call, self.freedoms)
+        self.obstacles |= dict.fromkeys(reading.obstacles)
+        for (owner, name), values in reading.reads.items():
+            if self._reads.setdefault((owner, name), values) != values:
+                line = reading.lines.get(name, Line())
+                self.obstacles[Obstacle(line, obstacles.changed_value(name), "all")] = None
+
+
+def _by_parameter(signature: inspect.Signature, arguments: Arguments) -> dict[str, Argument]:
+    """TensorFlow spreads *args into args_0, args_1 and so on, and **kwargs into their names."""
+    rest = dict(arguments)
+    found = {name: rest.pop(name) for name in signature.parameters if name in rest}
+    for name, parameter in signature.parameters.items():
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            spread = [rest.pop(key) for key in list(rest) if key.rpartition("_")[0] == name]
+            found[name] = Nest("tuple", tuple(enumerate(spread)))
+        elif parameter.kind is parameter.VAR_KEYWORD:
+            found[name] = Nest("dict", tuple(rest.items()))
+    return found
 
 
 class Histories:
@@ -36,6 +88,7 @@ class Histories:
         self._by_function: weakref.WeakKeyDictionary[internals.Function, History] = (
             weakref.WeakKeyDictionary()
         )
+        self._first_models: dict[Hashable, tuple[KerasStep, History]] = {}
 
     def all(self) -> list[History]:
         return list(self._by_source.values())
@@ -49,6 +102,7 @@ class Histories:
                 history.changing_reads |= {
                     name for name, now in origin.reads.items() if earlier.get(name) != now
                 }
+                history.is_defined_anew |= origin.python_identity != history.origin.python_identity
                 history.origin = origin
             for concrete in internals.traces_of(function):
                 history.cover(concrete)
@@ -66,12 +120,23 @@ class Histories:
                 differences(arguments_of(concrete), requested) + _context_differences(other, context)
                 for concrete, other in earlier.items()
             ) or [Difference(Reason.UNKNOWN, "no difference in the arguments can be seen")]
+        elif first := self._model_like(history):
+            history = first
+            found = [Difference(Reason.NEW_INSTANCE, "a new Keras model instance, built or loaded anew")]
         elif len(self._by_source) > sources:
             found = [Difference(Reason.FIRST, "first trace")]
         else:
             found = [_made_anew(history.origin)]
         history.trace_reasons.update({difference.reason for difference in found})
+        history.examine(trace)
         return history, found
+
+    def _model_like(self, history: History) -> History | None:
+        """The history of another Keras model with these layers, and the same name or calling line."""
+        if not (keras := history.origin.keras):
+            return None
+        earlier = [self._first_models.setdefault(likeness, (keras, history)) for likeness in keras.likenesses]
+        return next((first for step, first in earlier if step is not keras and step != keras), None)
 
 
 def _context_differences(old: internals.Context, new: internals.Context) -> list[Difference]:

@@ -1,12 +1,13 @@
 """TensorFlow's private API, as far as only a watch needs it. tests/test_private.py says what has moved."""
 
+import inspect
 import sys
 import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from types import FrameType
+from types import FrameType, MethodType
 from typing import Any, Protocol
 
 import tensorflow as tf
@@ -41,14 +42,17 @@ class Tracing:
     function: Function
     concrete: Concrete
     requested: dict[str, TraceType]  # narrower than the trace's own types under reduce_retracing
-    seconds: float  # without the traces nested in it
+    args: Sequence[Any]
+    kwargs: dict[str, Any]
+    start: float  # by time.perf_counter
 
 
 @dataclass(eq=False)
 class Execution:
     atomic: Atomic
     inputs: Sequence[tf.Tensor]
-    seconds: float
+    start: float
+    end: float
 
 
 class Listener(Protocol):
@@ -63,7 +67,6 @@ class _Hooks:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._listeners: tuple[Listener, ...] = ()
-        self._thread = threading.local()
 
     def add(self, listener: Listener) -> None:
         with self._lock:
@@ -88,21 +91,15 @@ class _Hooks:
         tracing_compilation._maybe_define_function = define
         atomic_function.AtomicFunction.call_flat = run
 
-    def _own_clock(self) -> float:
-        """A clock that stands still during the traces which this thread has already reported."""
-        return time.perf_counter() - getattr(self._thread, "reported", 0.0)
-
     def _reporting_traces(self, define: Callable[..., Concrete]) -> Callable[..., Concrete]:
         def define_and_report(args: Any, kwargs: Any, options: Any) -> Concrete:
             # The caller holds the function's lock, so only this thread can grow the cache.
-            count, start = len(options.function_cache or ()), self._own_clock()
+            count, start = len(options.function_cache or ()), time.perf_counter()
             concrete = define(args, kwargs, options)
             if len(options.function_cache or ()) > count and (function := _tracing_function(options)):
-                seconds = self._own_clock() - start
-                trace = Tracing(function, concrete, _requested(concrete, args, kwargs, options), seconds)
+                requested = _requested(concrete, args, kwargs, options)
                 for listener in self._listeners:
-                    listener.traced(trace)
-                self._thread.reported = time.perf_counter() - start
+                    listener.traced(Tracing(function, concrete, requested, args, kwargs, start))
             return concrete
 
         return define_and_report
@@ -111,7 +108,7 @@ class _Hooks:
         def run_and_report(atomic: Atomic, *inputs: tf.Tensor) -> Any:
             start = time.perf_counter()
             outputs = call(atomic, *inputs)
-            run = Execution(atomic, inputs, time.perf_counter() - start)
+            run = Execution(atomic, inputs, start, time.perf_counter())
             for listener in self._listeners:
                 listener.ran(run)
             return outputs
@@ -174,12 +171,64 @@ def is_restored(function: Function) -> bool:
 
 def is_bound_from(function: Function, method: Function) -> bool:
     """Whether `function` is what one instance got of the tf.function `method` of its class."""
-    return any(function is bound for bound in list(method._descriptor_cache.values()))
+    bound = list(method._descriptor_cache.values())
+    return any(function is each or function is as_written(each) for each in bound)
 
 
 def method_instance(bound_self: object) -> object:
     """The object behind the `__self__` of a method that tf.function may have bound weakly."""
     return bound_self.target if isinstance(bound_self, tf_method_target.TfMethodTarget) else bound_self
+
+
+def python_function_of(function: Function) -> object:
+    """For a method, without the wrapper in which tf.function binds it."""
+    source = function.python_function
+    if getattr(source, "__globals__", None) is not vars(polymorphic_function):
+        return source
+    method = inspect.unwrap(source, stop=inspect.ismethod)
+    return MethodType(method.__func__, method_instance(method.__self__))
+
+
+class FunctionCopy(polymorphic_function.Function):  # type: ignore[misc]
+    """A tf.function like `as_written`, with traces of its own. It is saved with the traces of both."""
+
+    def __init__(self, as_written: Function) -> None:
+        self.__dict__.update(vars(as_written) | vars(as_written._clone(as_written.python_function)))
+        self._reduce_retracing = False
+        self.as_written = as_written
+
+    def copy_for(self, bound: Function) -> Function:
+        raise NotImplementedError
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        bound = self.as_written.__get__(instance, owner)
+        if instance is None or not is_function(bound):
+            return self if instance is None else bound
+        if instance not in self._descriptor_cache:
+            self._descriptor_cache[instance] = self.copy_for(bound)
+        return self._descriptor_cache[instance]
+
+    def own_trace(self, /, *args: Any, **kwargs: Any) -> Concrete:
+        return self._get_concrete_function_garbage_collected(*args, **kwargs)
+
+    def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> Concrete:
+        return self.as_written.get_concrete_function(*args, **kwargs)
+
+    def _list_all_concrete_functions_for_serialization(self) -> list[Concrete]:
+        written = self.as_written._list_all_concrete_functions_for_serialization()
+        return [*written, *(self.own_trace(*args, **kwargs) for args, kwargs in self._own_signatures())]
+
+    def _own_signatures(self) -> list[Any]:
+        return [concrete.structured_input_signature for concrete in traces_of(self)]
+
+
+def as_written(value: object) -> object:
+    return value.as_written if issubclass(type(value), FunctionCopy) else value  # type: ignore[attr-defined]
+
+
+def promotes_dtypes() -> bool:
+    """Whether NumPy's behaviour is on, under which operators mix dtypes."""
+    return bool(ops.is_numpy_style_type_promotion() or ops.is_auto_dtype_conversion_enabled())
 
 
 def options_of(function: Function) -> dict[str, bool]:
@@ -218,6 +267,10 @@ def _constraints(function_type: Any) -> dict[str, TraceType]:
 
 
 # Trace types
+
+
+def call_type(args: Any, kwargs: Any) -> TraceType:
+    return trace_type.from_value((args, kwargs))
 
 
 def type_of(specs: Any) -> TraceType:

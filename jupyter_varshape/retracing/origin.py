@@ -1,13 +1,12 @@
 """Where a tf.function comes from: its Python source, and how the user's code refers to it."""
 
-import ast
 import dis
 import functools
 import inspect
 import weakref
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import CodeType
 from typing import Any
 
@@ -46,20 +45,23 @@ def _is_plain(value: object) -> bool:
 class KerasStep:
     model: Identity
     step: str  # "train", "test" or "predict"
+    name: str = field(compare=False)
     expression: str | None = field(compare=False)  # for the model
+    likenesses: tuple[Hashable, ...] = field(compare=False)  # any is shared by a model that was made anew
 
 
 @dataclass(frozen=True)
 class Origin:
     name: str
     key: Hashable  # shared by the tf.functions that were made from the same source
-    expression: str | None = None  # for the tf.function; for a method, on its class
-    python_expression: str | None = None  # for the function that it wraps
+    expression: callsite.Expression | None = None  # for the tf.function; for a method, on its class
+    python_expression: callsite.Expression | None = None  # for the function that it wraps
+    python_identity: Identity | None = None
     method_of: str | None = None
     keras: KerasStep | None = None
     restored: bool = False
     options: dict[str, bool] = field(default_factory=dict)
-    defaults: dict[str, str | None] = field(default_factory=dict)  # as source, if they can be written
+    has_signature: bool = False
     reads: dict[str, Identity] = field(default_factory=dict)  # what it takes from outside its arguments
 
 
@@ -72,10 +74,9 @@ def origin_of(function: internals.Function) -> Origin:
     name = getattr(source, "__qualname__", type(source).__name__).rpartition("<locals>.")[2]
 
     if not is_users and (call := callsite.keras_call()):
-        model, method = call
-        keras = KerasStep(Identity(model), callsite.KERAS_STEPS[method], callsite.expression_for(model))
+        keras = _keras_step(*call)
         owner = None if instance is None else Identity(instance)
-        return Origin(f"{model.name}.{method} ({name})", (keras, name, owner), keras=keras, options=options)
+        return Origin(f"{keras.name} ({name})", (keras, name, owner), keras=keras, options=options)
 
     method_name = _method_name(function, instance)
     if method_name:
@@ -87,18 +88,32 @@ def origin_of(function: internals.Function) -> Origin:
     key = (code, source.__code__.co_filename) if is_users else (Identity(source), Identity(instance))
     defaults = _defaults(function)
     return Origin(
-        name=expression if expression and (restored or name == "<lambda>") else name,
-        key=(key, *options.items()),
+        name=expression.source if expression and (restored or name == "<lambda>") else name,
+        key=(key, function is internals.as_written(function), *options.items()),
         expression=expression,
         python_expression=callsite.expression_for(function.python_function),
+        python_identity=Identity(source),
         method_of=type(instance).__name__ if method_name else None,
         restored=restored,
         options=options,
-        defaults={name: _literal(value) for name, value in defaults.items()},
+        has_signature=function.input_signature is not None,
         reads={
             name: Identity(value)
             for name, value in {**(_outer_variables(source) if is_users else {}), **defaults, **bound}.items()
         },
+    )
+
+
+def _keras_step(model: Any, method: str) -> KerasStep:
+    layers = tuple(type(layer).__name__ for layer in model.layers)
+    structure = method, type(model).__name__, layers
+    expression = callsite.expression_for(model)
+    return KerasStep(
+        Identity(model),
+        callsite.KERAS_STEPS[method],
+        f"{model.name}.{method}",
+        expression.source if expression else None,
+        ((structure, model.name), (structure, callsite.calling_line())),
     )
 
 
@@ -127,11 +142,11 @@ def _method_name(function: internals.Function, instance: object) -> str | None:
     return None
 
 
-def _method_expression(instance: object, name: str) -> str | None:
+def _method_expression(instance: object, name: str) -> callsite.Expression | None:
     if cls := callsite.expression_for(type(instance)):
-        return f"{cls}.{name}"
+        return replace(cls, source=f"{cls.source}.{name}")
     owner = callsite.expression_for(instance)
-    return owner and f"type({owner}).{name}"
+    return owner and replace(owner, source=f"type({owner.source}).{name}")
 
 
 def _defaults(function: internals.Function) -> dict[str, object]:
@@ -139,15 +154,6 @@ def _defaults(function: internals.Function) -> dict[str, object]:
         parameters = inspect.signature(function.python_function).parameters.values()
         return {p.name: p.default for p in parameters if p.default is not p.empty}
     return {}
-
-
-def _literal(value: object) -> str | None:
-    if not _is_plain(value):
-        return None
-    with suppress(ValueError):  # nan and inf print as names
-        ast.literal_eval(repr(value))
-        return repr(value)
-    return None
 
 
 def _outer_variables(source: Any) -> dict[str, object]:

@@ -1,13 +1,16 @@
 """Turns what TensorFlow does into the events of one watch."""
 
 import threading
+import time
 import weakref
 from collections.abc import Callable
 
+from jupyter_varshape.bridge.clock import Clock
 from jupyter_varshape.retracing import internals
+from jupyter_varshape.retracing.callsite import calling_line
 from jupyter_varshape.retracing.compiles import Compile, compiles
 from jupyter_varshape.retracing.differences import Difference, Reason
-from jupyter_varshape.retracing.events import Kind, Log, event_here
+from jupyter_varshape.retracing.events import Kind, Log, event_at
 from jupyter_varshape.retracing.history import Histories, History
 
 Selection = Callable[[internals.Function | None], bool]
@@ -20,11 +23,13 @@ class Recorder:
         self.histories = Histories()
         self._selects = selects
         self._start = 0
+        self._clock = Clock()
         # By runtime name, as nested functions and gradients run without their tf.function on the stack.
         self._owners: dict[str, weakref.ref[internals.Function]] = {}
 
     def start(self) -> None:
         self._start = internals.next_serial()
+        self._clock = Clock(since=time.perf_counter())
         internals.hooks.add(self)
 
     def stop(self) -> None:
@@ -35,6 +40,7 @@ class Recorder:
             self._owners[internals.name_of(internals.atomic_of(concrete))] = weakref.ref(function)
 
     def traced(self, trace: internals.Tracing) -> None:
+        span = trace.start, time.perf_counter()
         with self.lock:
             self.adopt(trace.function, trace.concrete)
             if not self._selects(trace.function):
@@ -47,14 +53,15 @@ class Recorder:
                     None,
                     [Difference(Reason.UNKNOWN, f"comparing the arguments raised {error!r}")],
                 )
-            self._record("trace", history, trace.function.name, trace.seconds, found)
+            self._record("trace", history, trace.function.name, span, found)
 
     def ran(self, run: internals.Execution) -> None:
         found = compiles.caused_by(run)
-        for compile in found:
-            self._compiled(compile, run.seconds / len(found))
+        for index, compile in enumerate(found):
+            share = (run.end - run.start) / len(found)
+            self._compiled(compile, (run.start + index * share, run.start + (index + 1) * share))
 
-    def _compiled(self, compile: Compile, seconds: float) -> None:
+    def _compiled(self, compile: Compile, span: tuple[float, float]) -> None:
         name = internals.name_of(compile.part)
         doubts = (
             ["going by the arguments of the function round it"]
@@ -78,18 +85,18 @@ class Recorder:
             if history and compile.differences[0].reason is not Reason.FIRST:
                 history.compiles_per_shape = True
             doubts += ["for the gradient"] if forward else []
-            self._record("compile", history, name, seconds, compile.differences, ", ".join(doubts))
+            self._record("compile", history, name, span, compile.differences, ", ".join(doubts))
 
     def _record(
         self,
         kind: Kind,
         history: History | None,
         name: str,
-        seconds: float,
+        span: tuple[float, float],
         found: list[Difference],
         doubt: str = "",
     ) -> None:
-        event = event_here(kind, history.origin.name if history else name, seconds, found, doubt)
-        self.log.add(event)
+        line, seconds = calling_line(), self._clock.uncounted(*span)
+        self.log.add(event_at(line, kind, history.origin.name if history else name, seconds, found, doubt))
         if history:
-            history.place = event.line
+            history.line = line

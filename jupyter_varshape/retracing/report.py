@@ -2,12 +2,20 @@
 
 from dataclasses import dataclass
 from html import escape
+from pathlib import Path
+
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import PythonLexer
 
 from jupyter_varshape.retracing.events import Log, WatchEvent
 
 _SHOWN = 20
 _HEADINGS = ("function", "line", "event", "cost", "cause")
-_LEFT = "text-align: left; vertical-align: top"
+_COPY = (
+    "const code = this.parentElement.nextElementSibling; getSelection().selectAllChildren(code);"
+    "navigator.clipboard?.writeText(code.textContent).then(() => this.textContent = 'Copied')"
+)
 
 
 @dataclass(frozen=True)
@@ -31,12 +39,16 @@ class Report:
     def html(self) -> str:
         parts = [f"<p>{escape(self.headline)}</p>"]
         if self.events:
-            head = "".join(f'<th style="{_LEFT}">{heading}</th>' for heading in _HEADINGS)
+            head = "".join(f"<th>{heading}</th>" for heading in _HEADINGS)
             body = "".join(map(_row, self.events))
             parts.append(f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>")
         if self.advice:
-            parts.append(f"<p>Advice:</p><pre><code>{escape(self.advice)}</code></pre>")
-        return f"<div>{''.join(parts)}</div>"
+            code = highlight(self.advice, PythonLexer(), HtmlFormatter(nowrap=True, classprefix="vs-"))
+            button = f'<button type="button" style="display: none" onclick="{_COPY}">Copy</button>'
+            parts.append(f"<p>Advice:{button}</p><pre><code>{code}</code></pre>")
+        style = Path(__file__).with_suffix(".css").read_text(encoding="utf-8")
+        classes = "vs-watch mathjax_ignore tex2jax_ignore"  # MathJax would typeset a line with dollar signs
+        return f'<style>{style}</style><div class="{classes}">{"".join(parts)}</div>'
 
 
 def report_of(log: Log, advice: str) -> Report:
@@ -57,7 +69,7 @@ def _cells(event: WatchEvent) -> tuple[str, str, str, str, str]:
 def _row(event: WatchEvent) -> str:
     function, line, *rest = map(escape, _cells(event))
     cells = function, f"{line}<br><code>{escape(event.source)}</code>", *rest
-    return "<tr>" + "".join(f'<td style="{_LEFT}">{cell}</td>' for cell in cells) + "</tr>"
+    return "<tr>" + "".join(f"<td>{cell}</td>" for cell in cells) + "</tr>"
 
 
 def _counted(count: int, noun: str) -> str:

@@ -22,6 +22,7 @@ class Watch:
             function = unbound  # the method of an extension type
         self._recorder = Recorder(_selection(function), max_events)
         self._open = False
+        self._place = callsite.calling_place()
         if internals.is_function(function):
             for concrete in internals.traces_of(function):
                 self._recorder.adopt(function, concrete)
@@ -57,7 +58,7 @@ class Watch:
     def advice(self) -> str:
         """Python source to paste before the calls. Empty if there is nothing to mend."""
         with self._recorder.lock:
-            return advice_for(self._recorder.histories.all())
+            return advice_for(self._recorder.histories.all(), self._place)
 
     def _report(self) -> Report:
         with self._recorder.lock:
@@ -85,7 +86,8 @@ def _selection(target: object) -> Selection:
         if function is None or watched is None:
             return False
         if internals.is_function(watched):
-            return function is watched or internals.is_bound_from(function, watched)
+            is_it = function is watched or function is internals.as_written(watched)
+            return is_it or internals.is_bound_from(function, watched)
         call = callsite.keras_call()
         return call is not None and call[0] is watched
 

@@ -12,6 +12,7 @@ from IPython.core.magic import no_var_expand
 from IPython.display import display
 
 import jupyter_varshape
+from jupyter_varshape.errors import InputError
 from jupyter_varshape.ui.arguments import HelpShown, Parser
 from jupyter_varshape.ui.commands import name_option
 from jupyter_varshape.ui.words import split, value_of
@@ -68,6 +69,8 @@ async def _run_watched(shell: InteractiveShell, line: str, cell: str) -> None:
 @contextmanager
 def _reporting(shell: InteractiveShell, line: str) -> Iterator[None]:
     arguments = WATCH.parse(split(line, shell.user_ns))
+    if arguments.name and arguments.name == (arguments.function or "").partition(".")[0]:
+        raise InputError(f"--as {arguments.name} would replace what is watched. Choose another name.")
     watch = jupyter_varshape.watch(arguments.function and value_of(arguments.function, shell.user_ns))
     if arguments.name:
         shell.user_ns[arguments.name] = watch

@@ -139,6 +139,18 @@ CURABLE = {
     ),
 }
 
+BY_HAND = {
+    "rank": "each number of axes",
+    "shape beside Python arguments": "uses getattr",
+    "ragged": "input_signature",
+    "dtype": "f(tf.cast(x, tf.float64))",
+    "object": "make it once",
+    "length": "f(tf.stack(xs))",
+    "list of numbers": "f(tf.stack(xs))",
+    "list or tuple": "each type",
+    "number or tensor": "each type",
+}
+
 # No code can make these share a trace without changing what they compute.
 INCURABLE = {
     "flag": (function("on", "int(on)"), "[f(True), f(False)]", "on is a Python bool: True -> False"),
@@ -182,18 +194,21 @@ def is_only_comments(advice):
     return advice.startswith("#") and not ast.parse(advice).body
 
 
-@pytest.mark.parametrize(("definition", "calls", "reason", "causes"), CURABLE.values(), ids=CURABLE)
-def test_cause_is_named_and_the_advice_leaves_one_trace(script, definition, calls, reason, causes):
+@pytest.mark.parametrize("name", CURABLE)
+def test_cause_is_named_with_its_cure(script, name):
+    definition, calls, reason, causes = CURABLE[name]
     script.run(definition)
     w = script.watch(f"before = {calls}")
     assert w.traces == script["f"].experimental_get_tracing_count()
     assert list(w.events.cause) == ["first trace", *causes]
     assert set(w.events.reason[1:]) == {reason}
+    if name in BY_HAND:
+        assert is_only_comments(w.advice) and BY_HAND[name] in w.advice
+        return
 
     script.run(w.advice)
     again = script.watch(f"after = {calls}")
-    traced = script.names.get("f_traced", script["f"])
-    assert traced.experimental_get_tracing_count() == again.traces == 1
+    assert script["f"].experimental_get_tracing_count() == again.traces == 1
     assert again.advice == ""
     assert_same(script["after"], script["before"])
 
@@ -207,20 +222,11 @@ def test_cause_without_a_safe_cure_gets_words_and_no_code(script, definition, ca
     assert is_only_comments(w.advice)
 
 
-def test_signature_is_the_tightest_and_covers_traces_from_before_the_watch(script):
+def test_advice_opens_only_what_varied_and_covers_traces_from_before_the_watch(script):
     script.run(function("x", "x") + "f(tf.ones([1, 224, 3])); f(tf.ones([2, 9, 3]))")
     w = script.watch("f(tf.ones([1, 256, 3])); f(tf.ones([2, 9, 3]))")
     assert list(w.events.cause) == ["x axis 1: 224 -> 256"]
-    script.run(w.advice)
-    assert script["f.input_signature == (tf.TensorSpec([None, None, 3]),)"]
-
-
-def test_objects_with_other_attributes_keep_their_own_results(script):
-    script.run(CONFIG + function("c", "tf.constant(c.scale)"))
-    calls = "results = [int(f(Config(scale))) for scale in (1, 1, 2, 2)]"
-    script.run(script.watch(calls).advice)
-    assert script.watch(calls).traces == 2
-    assert script["results"] == [1, 1, 2, 2]
+    assert w.advice.endswith("f = share_traces(f, x=[0, 1])")
 
 
 def test_advice_uses_the_name_that_the_caller_knows(script):
@@ -232,14 +238,9 @@ def test_advice_uses_the_name_that_the_caller_knows(script):
 
 
 @pytest.mark.parametrize(
-    ("name", "call", "traced"),
-    [
-        ("step", "net.step(tf.ones([n]))", "step"),
-        ("__call__", "net(tf.ones([n]))", "__call__"),
-        ("__call__", "net(tf.ones([n], ['float32', 'float64'][n % 2]))", "call_traced"),
-    ],
+    ("name", "call"), [("step", "net.step(tf.ones([n]))"), ("__call__", "net(tf.ones([n]))")]
 )
-def test_method(script, name, call, traced):
+def test_method(script, name, call):
     script.run(f"""
         class Net(tf.Module):
             scale = 2
@@ -253,7 +254,7 @@ def test_method(script, name, call, traced):
     assert set(w.events.function) == {f"Net.{name}"}
     script.run(w.advice)
     script.run(f"after = [{call} for n in (1, 2, 3)]")
-    assert script[f"net.{traced}"].experimental_get_tracing_count() == 1
+    assert script[f"net.{name}"].experimental_get_tracing_count() == 1
     assert_same(script["after"], script["before"])
 
 
@@ -265,18 +266,22 @@ def test_each_instance_has_its_own_traces(script):
     assert is_only_comments(w.advice)
 
 
-@pytest.mark.parametrize(
-    ("making", "cured"),
-    [("g = tf.function(double)", "g_once"), ("@tf.function\n    def g(x): return x * 2", "g_once")],
-)
-def test_function_made_anew_in_a_loop(script, making, cured):
+def test_function_made_anew_in_a_loop(script):
     script.run("def double(x): return x * 2\nmade = []")
-    w = script.watch(f"for n in (1, 1, 2):\n    {making}\n    g(tf.ones([n]))\n    made.append(g)")
+    w = script.watch(
+        "for n in (1, 1, 2):\n    g = tf.function(double)\n    g(tf.ones([n]))\n    made.append(g)"
+    )
     assert w.traces == sum(g.experimental_get_tracing_count() for g in script["made"]) == 3
     assert list(w.events.reason) == ["first", "new function", "new function"]
-    script.run(w.advice)
-    assert_same(script[f"[{cured}(tf.ones([n])) for n in (1, 1, 2)]"], [[2], [2], [2, 2]])
-    assert script[cured].experimental_get_tracing_count() == 1
+    assert "#     g_once(tf.ones([n]))" in w.advice
+    script.run(f"del g\n{w.advice}")
+    assert_same(script["[g_once(tf.ones([n])) for n in (1, 1, 2)]"], [[2], [2], [2, 2]])
+    assert script["g_once"].experimental_get_tracing_count() == 1
+
+
+def test_function_defined_in_a_loop_cannot_be_named_before_it(script):
+    w = script.watch("for n in (1, 2):\n    @tf.function\n    def g(x): return x * 2\n    g(tf.ones([n]))")
+    assert is_only_comments(w.advice) and "above the loop" in w.advice
 
 
 @pytest.mark.parametrize(

@@ -56,3 +56,15 @@ def test_compiling_in_a_loop(keras):
             model.predict(data(4), verbose=0)
     assert list(w.events.reason) == ["first", "new function"]
     assert "compile once" in w.advice
+
+
+@pytest.mark.parametrize("how", ["built", "loaded"])
+def test_model_made_anew_in_a_loop(keras, how, tmp_path):
+    small_model(keras).save(path := str(tmp_path / "net.keras"))
+    with watch() as w:
+        for index in range(3):
+            model = small_model(keras, f"net{index}") if how == "built" else keras.models.load_model(path)
+            model.predict(data(4), verbose=0)
+    assert list(w.events.reason) == ["first", "new instance", "new instance"]
+    assert w.events.cause[1] == "a new Keras model instance, built or loaded anew"
+    assert w.advice.count("load it once") == 1

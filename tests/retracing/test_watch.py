@@ -1,8 +1,10 @@
 import ast
 import gc
+import re
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from html import unescape
 
 import pytest
 import tensorflow as tf
@@ -111,7 +113,7 @@ def test_counts_and_advice_stay_right_beyond_the_bound():
             f(tf.ones(shape))
     assert w.traces == 5
     assert list(w.events.index) == [3, 4]
-    assert "tf.TensorSpec([None, None], tf.float32)" in w.advice
+    assert "x=[0, 1]" in w.advice
     assert "5 traces" in str(w) and "The last 2 are shown" in str(w)
 
 
@@ -199,7 +201,8 @@ def test_users_text_stays_text():
         f({hostile: tf.ones([1])}, "<b>"), f({hostile: tf.ones([2])}, hostile)
     html = w._repr_html_()
     assert "<script" not in html and "<b>" not in html and "&lt;script&gt;" in html
-    assert "color" not in html
+    copied = unescape(re.sub("<[^>]*>", "", html.partition("<pre>")[2]))
+    assert copied.strip() == w.advice and '<span class="vs-c1">' in html
     assert "boom" not in {node.id for node in ast.walk(ast.parse(w.advice)) if isinstance(node, ast.Name)}
     names = {"f": f}
     exec(w.advice, names)

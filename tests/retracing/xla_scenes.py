@@ -1,6 +1,7 @@
 """Run by test_compiles.py with XLA's compile log on. Each scene ends with a line of what the watch said."""
 
 import json
+import re
 import sys
 from contextlib import contextmanager
 
@@ -37,7 +38,8 @@ with scene("one trace") as w:
     call(f, 1, 2, 2, 3, 1)
 with scene("a later watch"):
     call(f, 1, 4)
-exec(w.advice)
+assert "leave out jit_compile" in w.advice.replace("\n# ", " ")
+f = tf.function(f.python_function, input_signature=OPEN)
 with scene("advice"):
     call(f, 1, 2, 2, 3, 1)
 
@@ -73,6 +75,6 @@ with scene("keras fit"):
 with scene("keras predict") as w:
     for length in (2, 3, 4, 4, 2):
         model.predict(np.ones((2, length, 3)), verbose=0)
-exec(w.advice)
+exec("\n".join(re.findall("^#     (.*)", w.advice, re.MULTILINE)))
 with scene("keras advice"):
     model.predict(np.ones((2, 9, 3)), verbose=0)
