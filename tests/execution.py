@@ -33,9 +33,12 @@ class Execution:
         }
 
     def run(self, shapes):
-        """Every tensor, or TensorFlow's error."""
         random = np.random.default_rng(0)
-        feeds = {f"{name}:0": random.random(shape, "float32") for name, shape in shapes.items()}
+        return self.on({name: random.random(shape, "float32") for name, shape in shapes.items()})
+
+    def on(self, arrays):
+        """Every tensor, or TensorFlow's error."""
+        feeds = {f"{name}:0": array for name, array in arrays.items()}
         try:
             return self._session.run([self._fetches, self._outputs], feeds)[0]
         except tf.errors.OpError as error:

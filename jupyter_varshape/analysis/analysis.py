@@ -14,6 +14,8 @@ from jupyter_varshape.analysis.accepted import Accepted, Sizes
 from jupyter_varshape.analysis.binding import demanded, rebound
 from jupyter_varshape.analysis.cases import walk_cases
 from jupyter_varshape.analysis.declaration import Declaration, match_lines
+from jupyter_varshape.analysis.geometry.fields import Field
+from jupyter_varshape.analysis.geometry.geometry import Geometry
 from jupyter_varshape.analysis.judge import Finding, Judge
 from jupyter_varshape.analysis.memory.peak import Peak
 from jupyter_varshape.analysis.padding import Padding
@@ -25,7 +27,7 @@ from jupyter_varshape.explain.explanation import Explainer, Verdict
 from jupyter_varshape.explain.summary import doubt_text, summarize
 from jupyter_varshape.explain.table import Table
 from jupyter_varshape.graph.layers import name_layers
-from jupyter_varshape.graph.nodes import Graph
+from jupyter_varshape.graph.nodes import Graph, Ref
 from jupyter_varshape.rules.facts import Requirement
 from jupyter_varshape.symbolic.conditions import Truth, negate
 from jupyter_varshape.symbolic.evaluate import substitute
@@ -97,11 +99,15 @@ class Analysis:
         self.accepted = Accepted(declared, self.requirements, self.region)
         self.judge = Judge(walk, declared, self.requirements, self.outputs)
         self.padding = Padding(walk, self.layers, self.requirements)
-        self.explainer = Explainer(walk, self.accepted, self.layers, self.padding, advise)
+        self.explainer = Explainer(walk, self.accepted, self.layers, lambda: self.geometry, advise)
         self._tables: dict[str, Table] = {}
 
     def layer_of(self, node: str) -> str:
         return self.layers.get(node, node)
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        return Geometry(self)
 
     @cached_property
     def summary(self) -> str:
@@ -125,7 +131,31 @@ class Analysis:
     def columns(self, level: str, given: Sizes) -> tuple[dict[str, list[Any]], Sizes]:
         """The table, and the sizes that it is for."""
         finding = self.judge.at(self.accepted.complete(given))
-        return self.table(level).columns(finding), finding.sizes
+        table = self.table(level)
+        fields = self.geometry.field_sizes(table.refs, finding.sizes if finding.status == "ok" else None)
+        return table.columns(finding) | {"receptive_field": fields}, finding.sizes
+
+    def result_of(self, name: str) -> Ref:
+        """What a row of the table gives, of layers or of ops, or the last row of a block."""
+        layers = self.table("layer")
+        rows = dict(zip(layers.groups, layers.refs, strict=True))
+        if isinstance(name, str) and name not in rows:
+            if name in self.graph.nodes and name in (ops := self.table("op")).groups:
+                return ops.refs[list(ops.groups).index(name)]
+            if block := [ref for row, ref in rows.items() if row.startswith(f"{name}/")]:
+                return block[-1]
+        if not isinstance(name, str) or name not in rows:
+            raise InputError(not_among("layer", name, list(rows)))
+        return rows[name]
+
+    def receptive_field(self, name: str | None, given: Sizes) -> dict[str, Field]:
+        """Of a layer or an output, or else the widest of the outputs."""
+        if (verdict := self.verdict(given)).status == "fails" and given:
+            raise ShapeError(str(verdict))
+        refs = list(self.graph.outputs.values())
+        if name is not None:
+            refs = [self.graph.outputs.get(name) or self.result_of(name)]
+        return self.geometry.fields(refs, verdict.finding.sizes)
 
     def sizes(self, axis: Expr, given: Sizes) -> SizeSet:
         return self.accepted.sizes(axis, given, doubt_text(self.explainer))

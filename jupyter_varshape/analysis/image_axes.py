@@ -4,12 +4,18 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from jupyter_varshape.analysis.layout import MAP_OPS
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.graph.nodes import Node, Ref
 from jupyter_varshape.rules import reductions
+from jupyter_varshape.rules.images import RESIZES
 from jupyter_varshape.rules.registry import RULES
 from jupyter_varshape.rules.tensor import Shape
+
+MAP_OPS = {
+    **dict.fromkeys(["Conv2D", "Conv3D", "DepthwiseConv2dNative", "ExtractImagePatches", "SpaceToDepth"], 0),
+    **dict.fromkeys(["MaxPool", "AvgPool", "MaxPool3D", "AvgPool3D", "DepthToSpace", *RESIZES], 0),
+    **dict.fromkeys(["Conv2DBackpropInput", "Conv3DBackpropInputV2"], 2),
+}
 
 
 class _Map(NamedTuple):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TypeAlias
 
 from jupyter_varshape.analysis.walk import StopWalk, Walk
 from jupyter_varshape.graph.nodes import Graph, Node
 from jupyter_varshape.graph.values import SavedShape
-from jupyter_varshape.rules.images import RESIZES
+from jupyter_varshape.rules.facts import Facts
 from jupyter_varshape.rules.loops import strides_of
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import RULES, Result
@@ -22,33 +23,27 @@ SPATIAL = ("T", "D", "H", "W")  # in the order that a model has them in
 ROLES = ("N", *SPATIAL, "C")
 _MOST_CHANNELS = 4
 
-# Ops whose data, at this input, has the batch first and the channels last, or as `data_format` says.
-MAP_OPS = {
-    **dict.fromkeys(["Conv2D", "Conv3D", "DepthwiseConv2dNative", "ExtractImagePatches", "SpaceToDepth"], 0),
-    **dict.fromkeys(["MaxPool", "AvgPool", "MaxPool3D", "AvgPool3D", "DepthToSpace", *RESIZES], 0),
-    **dict.fromkeys(["Conv2DBackpropInput", "Conv3DBackpropInputV2"], 2),
-}
-
 
 def layouts_in_graph(graph: Graph, ranks: Mapping[str, int]) -> dict[str, str]:
     """For the inputs that reach a convolution, a pool or a recurrence: N, C or S (space) for each axis."""
     shapes = {key: tuple(symbol(f"{key} {axis}") for axis in range(rank)) for key, rank in ranks.items()}
     found: dict[str, str] = {}
 
-    def look(op: Op) -> Result:
-        shape = op.input(MAP_OPS.get(op.node.op, 0)).shape
-        if op.node.op in MAP_OPS or (len(shape) > 1 and _feeds_a_recurrence(graph, op.node)):
-            nhwc = op.to_nhwc(shape) if op.node.op in MAP_OPS else (shape[1], shape[0], *(shape[2:] or [1]))
-            for key, axes in shapes.items():
-                if key not in found and (layout := _layout_from(axes, nhwc)):
-                    found[key] = layout
+    def on_map(nhwc: Shape) -> None:
+        for key, axes in shapes.items():
+            if key not in found and (layout := _layout_from(axes, nhwc)):
+                found[key] = layout
         if len(found) == len(shapes):
             raise StopWalk
+
+    def unstack(op: Op) -> Result:
+        if len(shape := op.input(0).shape) > 1 and _feeds_a_recurrence(graph, op.node):
+            on_map((shape[1], shape[0], *(shape[2:] or [1])))
         return RULES[op.node.op](op)
 
     if shapes:
         others = {key: numbered(key, graph.nodes[name].attr("shape")) for key, name in graph.inputs.items()}
-        Walk(graph, others | shapes, rules=dict.fromkeys([*MAP_OPS, "TensorListFromTensor"], look))
+        Walk(graph, others | shapes, partial(Facts, on_map=on_map), {"TensorListFromTensor": unstack})
     return found
 
 

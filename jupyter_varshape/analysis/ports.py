@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from jupyter_varshape.analysis.declaration import Declaration, DeclaredInput
-from jupyter_varshape.analysis.layout import MAP_OPS, SPATIAL, Roles
+from jupyter_varshape.analysis.geometry.composing import Composition, followed_axes
+from jupyter_varshape.analysis.layout import SPATIAL, Roles
 from jupyter_varshape.analysis.port import Port
 from jupyter_varshape.analysis.suspects import batch_of
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.graph.nodes import Ref
-from jupyter_varshape.rules.tensor import DATA, Shape
+from jupyter_varshape.rules.tensor import Shape
 from jupyter_varshape.symbolic.expr import Expr
+from jupyter_varshape.symbolic.region import Region
 from jupyter_varshape.symbolic.terms import symbols_of
 
 
@@ -18,14 +20,14 @@ def output_port(walk: Walk, declared: Declaration, ref: Ref) -> tuple[Port, tupl
     shape, dtype = walk[ref].shape, walk.graph.dtype(ref)
     if shape is None:
         return Port(dtype, None, ()), None
-    like = next((each for each in declared.inputs.values() if _is_like(walk, ref, each)), None)
+    like = next((each for each in declared.inputs.values() if _is_like(walk, declared, ref, each)), None)
     if like is None:
         return Port(dtype, shape, _roles(shape, declared)), None
     back = tuple(like.order.index(axis) for axis in range(len(shape)))
     return Port(dtype, tuple(shape[axis] for axis in back), like.roles), back if like.is_transposed else None
 
 
-def _is_like(walk: Walk, ref: Ref, given: DeclaredInput) -> bool:
+def _is_like(walk: Walk, declared: Declaration, ref: Ref, given: DeclaredInput) -> bool:
     """Whether an output is laid out like an input."""
     shape = walk[ref].shape or ()
     if not given.shape or len(shape) != len(given.shape):
@@ -40,20 +42,18 @@ def _is_like(walk: Walk, ref: Ref, given: DeclaredInput) -> bool:
             else moving.isdisjoint(symbols_of(size))
             for axis, size in enumerate(shape)
         )
-    return bool(space) and "C" in roles and _keeps_layout(walk, ref, source, roles.index("C") == 1)
+    return bool(space) and "C" in roles and _keeps_layout(walk, declared, ref, space, source)
 
 
-def _keeps_layout(walk: Walk, ref: Ref, source: Shape, channels_first: bool) -> bool:
-    """Where no formula tells: goes back to the last op that shows a layout."""
-    while (node := walk.graph.nodes[ref[0]]).op not in MAP_OPS:
-        fed = [each for each in node.inputs if walk[each].depends & DATA]
-        before = max(fed, key=lambda each: len(walk[each].shape or ()), default=None)
-        is_idle = before is not None and walk[before].shape == walk[ref].shape
-        if before is None or node.op in ("Transpose", "Pack") or (node.op == "Reshape" and not is_idle):
-            space = slice(2, None) if channels_first else slice(1, -1)
-            return (walk[ref].shape or ())[space] == source[space]
-        ref = before
-    return bool(node.attr("data_format", "").startswith("NC") == channels_first)
+def _keeps_layout(walk: Walk, declared: Declaration, ref: Ref, space: list[int], source: Shape) -> bool:
+    """Where no formula tells, the axis maps do, or failing those the lengths."""
+    followed = followed_axes(declared)
+    composition = Composition(walk, followed, Region(()))
+    strands = composition.of_result(walk[ref], walk.graph.nodes[ref[0]])
+    moves = {(followed[each.name][0][1], each.axis) for each in strands if each.axis is not None}
+    if moves := {(old, new) for old, new in moves if old in space}:
+        return all(new in space for _, new in moves)
+    return all((walk[ref].shape or ())[axis] in (1, source[axis]) for axis in space)
 
 
 def _roles(shape: Shape, declared: Declaration) -> Roles:

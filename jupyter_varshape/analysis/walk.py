@@ -18,6 +18,7 @@ from jupyter_varshape.symbolic.expr import Expr
 from jupyter_varshape.symbolic.terms import UndecidedError
 
 MAX_STEPS = 5_000_000
+_MOVING = DATA | SIZES
 _FILLS_EMPTY_MAPS = ("BackpropInput", "BackpropInputV2", "Pad", "PadV2", "Sum", "Mean", "Max", "Min", "Prod")
 
 
@@ -107,7 +108,7 @@ class Walk:
         for name, node in with_loops_folded(graph).nodes.items():
             if name in tensors:
                 continue
-            op.node, depends = node, 0
+            op.node, op.stated, op.measures, op.counted, depends = node, (), 0, (), 0
             if switches is None and node.op in Switches.OPS:
                 switches = Switches(op, tensors)
             try:
@@ -134,12 +135,16 @@ class Walk:
             except StopWalk:
                 break
             except FailedError:
-                outputs = _Unknowns(depends)
+                outputs, op.stated = _Unknowns(depends), ()
             except Exception as error:
                 # A damaged node, or a fault in a user's rule, must not end in a guess.
                 why = error if isinstance(error, UndecidedError) else f"its rule raised {error!r}"
                 op.require(False, "{0}", str(why), kind="unknown")
-                outputs = _Unknowns(depends)
+                outputs, op.stated = _Unknowns(depends), ()
+            if depends & _MOVING:
+                for index, output in enumerate(outputs):
+                    if output.origin is None and output not in op.tensors:
+                        output.origin = op.origin(index)
             tensors[name] = outputs
         if switches:
             self.facts.guard = switches.outer

@@ -7,10 +7,10 @@ from functools import cached_property
 
 from jupyter_varshape.analysis.accepted import Accepted, Sizes
 from jupyter_varshape.analysis.binding import at
+from jupyter_varshape.analysis.geometry.geometry import Geometry
 from jupyter_varshape.analysis.judge import Finding, Status
 from jupyter_varshape.analysis.memory.budget import free_bytes
 from jupyter_varshape.analysis.memory.peak import Peak
-from jupyter_varshape.analysis.padding import Padding
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.explain.lineage import lineage, parting
 from jupyter_varshape.explain.quantities import bytes_text
@@ -89,11 +89,11 @@ class Explainer:
         walk: Walk,
         accepted: Accepted,
         layers: Mapping[str, str],
-        padding: Padding,
+        geometry: Callable[[], Geometry],
         advise: Callable[[Sizes], str | None],
     ) -> None:
         self.walk, self.accepted, self.layers, self.advise = walk, accepted, layers, advise
-        self.declared, self.padding = accepted.declared, padding
+        self.declared, self.geometry = accepted.declared, geometry
 
     def neighbours(self, given: Sizes) -> list[Sizes]:
         """A batch that was given stays, if some size works with it."""
@@ -182,7 +182,7 @@ class Explainer:
                 if any(not self.walk[ref].depends & DATA for ref, _ in sides):
                     yield "One of them is a stored table, such as of positions, that was made for one size."
             else:
-                left, right = (lineage(self.walk, self.layers, *side) for side in sides)
+                left, right = (lineage(self.geometry().lineage(*side), self.layers) for side in sides)
                 yield from filter(None, [parting(left, right, sizes)])
 
     def _label(self, ref: Ref) -> str:
@@ -208,7 +208,8 @@ class Explainer:
         moved = {axis for each in neighbours for axis in given if each[axis] != given[axis]}
         if moved <= self.declared.varying.difference(self.accepted.batch):
             can_pad = all(neighbours[-1][axis] >= size for axis, size in given.items())
-            harm = self.padding.distortion(moved) if can_pad else None
+            true = self.accepted.complete(given)
+            harm = self.geometry().distortion(true, true | neighbours[-1]) if can_pad else None
             if can_pad and not harm:
                 yield f'on_mismatch="pad" runs it at {texts[-1]} and crops the result.'
             elif {"H", "W"} <= set(self.declared.roles.values()):

@@ -2,50 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from jupyter_varshape.analysis.accepted import Sizes
-from jupyter_varshape.analysis.walk import Walk
-from jupyter_varshape.graph.nodes import Ref
-from jupyter_varshape.rules.tensor import DATA
+from jupyter_varshape.analysis.geometry.tracks import Track
+from jupyter_varshape.rules.maps import Window
 from jupyter_varshape.symbolic.evaluate import substitute
 from jupyter_varshape.symbolic.expr import Dim, origins
-from jupyter_varshape.symbolic.terms import symbols_of
-
-_FAR = 2**12 * 3**3 * 5**2 * 7  # a multiple of any likely stride
 
 
 class Step(NamedTuple):
     layer: str
     before: Dim
     after: Dim
+    stride: int
 
 
-def lineage(walk: Walk, layers: Mapping[str, str], ref: Ref, axis: int) -> list[Step]:
+def lineage(tracks: Iterable[Track], layers: Mapping[str, str]) -> list[Step]:
     """The layers that changed one axis on its way from the input, earliest first."""
     steps: list[Step] = []
-    size = (walk[ref].shape or ())[axis]
-    seen = set()
-    while symbols_of(size) and ref not in seen:
-        seen.add(ref)
-        sources = [
-            (each != size, place != axis, source, place, each)
-            for source in walk.graph.nodes[ref[0]].inputs
-            if walk[source].depends & DATA
-            for place, each in enumerate(walk[source].shape or ())
-            if symbols_of(each) == symbols_of(size)
-        ]
-        if not sources:
-            break
-        _, _, source, axis, before = min(sources, key=lambda each: each[:2])
-        if before != size:
-            layer = layers[ref[0]]
-            steps.append(
-                Step(layer, before, steps.pop().after if steps and steps[-1].layer == layer else size)
-            )
-        ref, size = source, before
-    return [step for step in reversed(steps) if step.before != step.after and origins(step.after) == {"axis"}]
+    for track in tracks:
+        layer, before = layers.get(track.node.name, track.node.name), track.sources[0].length
+        stride = abs(track.map.stride) if isinstance(track.map, Window) else 1
+        if steps and steps[-1].layer == layer:
+            before, stride = steps[-1].before, stride * steps.pop().stride
+        steps.append(Step(layer, before, track.length, stride))
+    return [step for step in steps if step.before != step.after and origins(step.after) == {"axis"}]
 
 
 def parting(left: list[Step], right: list[Step], sizes: Sizes) -> str | None:
@@ -59,9 +42,7 @@ def parting(left: list[Step], right: list[Step], sizes: Sizes) -> str | None:
 
 def _numbers(step: Step, sizes: Sizes) -> tuple[int, int, int]:
     """Before, after, and the stride."""
-    far = dict.fromkeys(sizes, _FAR)
-    stride = round(substitute(step.before, far) / max(substitute(step.after, far), 1))
-    return substitute(step.before, sizes), substitute(step.after, sizes), stride
+    return substitute(step.before, sizes), substitute(step.after, sizes), step.stride
 
 
 def _rounds(step: Step, sizes: Sizes) -> bool:

@@ -40,6 +40,7 @@ class Row(NamedTuple):
     activation_bytes: int | None
     multiply_adds: int | None
     condition: str
+    receptive_field: tuple[int | None, ...] = ()  # along each axis of space; None where it is the whole axis
 
 
 def as_frame(columns: Mapping[str, list[Any]], sizes: Mapping[str, int]) -> pd.DataFrame:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from jupyter_varshape.analysis.analysis import Analysis
-from jupyter_varshape.errors import InputError, not_among
-from jupyter_varshape.graph.nodes import Graph, Ref
+from jupyter_varshape.errors import InputError
+from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.graph.prune import assemble
 
 
@@ -13,21 +13,8 @@ def cut(analysis: Analysis, names: Sequence[str]) -> Graph:
     if not names:
         raise InputError('Name the layers to return, as in model.tap("pool3").')
     graph = analysis.graph
-    outputs = {name: _result_of(analysis, name) for name in names}
+    outputs = {name: analysis.result_of(name) for name in names}
     layers = {analysis.layer_of(name) for name in assemble(graph.nodes, {}, outputs).nodes}
     later = graph.downstream(name for name, _ in outputs.values())
     effects = [name for name in graph.effects if name not in later or analysis.layer_of(name) in layers]
     return assemble(graph.nodes, graph.inputs, outputs, effects)
-
-
-def _result_of(analysis: Analysis, name: str) -> Ref:
-    for level in "layer", "op":
-        table = analysis.table(level)
-        if isinstance(name, str) and name in table.groups:
-            return table.refs[list(table.groups).index(name)]
-    table = analysis.table("layer")
-    if block := [
-        ref for row, ref in zip(table.groups, table.refs, strict=True) if row.startswith(f"{name}/")
-    ]:
-        return block[-1]
-    raise InputError(not_among("layer", name, list(analysis.table("layer").groups)))

@@ -1,7 +1,7 @@
 """Elementwise ops on the values of small tensors, which is how graphs compute sizes."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from jupyter_varshape.rules.op import Op
@@ -118,17 +118,32 @@ def extent_of(op: Op, shapes: list[Shape]) -> Extent | None:
     apart = all(1 in sizes for sizes in zip(*map(reversed, shapes), strict=False))
     exact = a.exact and b.exact and (apart or a.low == a.high or b.low == b.high)
     if name in ("Add", "AddV2"):
-        return Extent(a.low + b.low, a.high + b.high, exact, a.step if b.low == b.high else 0)
+        step = a.step if b.low == b.high else 0
+        return Extent(a.low + b.low, a.high + b.high, exact, step, _grid(op, shapes, (1, 1)))
     if name == "Sub":
         return Extent(a.low - b.high, a.high - b.low, exact)
     if name in ("Minimum", "Maximum"):
         pick = minimum if name == "Minimum" else maximum
         return Extent(pick(a.low, b.low), pick(a.high, b.high), exact)
     if name == "Mul" and lowest(a.low) >= 0 and lowest(b.low) >= 0:
-        return Extent(a.low * b.low, a.high * b.high, exact)
+        scales = [each.low if each.low == each.high else 0 for each in (b, a)]
+        return Extent(a.low * b.low, a.high * b.high, exact, 0, _grid(op, shapes, scales))
     if name == "FloorDiv" and b.low == b.high and lowest(b.low) > 0:
         return Extent(a.low // b.low, a.high // b.low, exact)
     return None
+
+
+def _grid(op: Op, shapes: list[Shape], scales: Sequence[Dim]) -> tuple[tuple[Dim, int], ...]:
+    """That of the sum of the operands, each times its scale."""
+    lengths: dict[int, Dim] = {}
+    steps: dict[int, Any] = {}
+    for tensor, shape, scale in zip(op.tensors, shapes, scales, strict=True):
+        if (grid := tensor.grid) is None or not isinstance(scale, int):
+            return ()
+        for axis, (size, step) in enumerate(zip(shape, grid[1], strict=True), -len(shape)):
+            if size != 1:
+                lengths[axis], steps[axis] = size, steps.get(axis, 0) + scale * step
+    return tuple((lengths[axis], steps[axis]) for axis in sorted(lengths))
 
 
 def _extent_of_test(name: str, a: Extent | None, b: Extent | None) -> Extent:

@@ -9,8 +9,9 @@ import numpy as np
 from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.rules.lists import Items
 from jupyter_varshape.rules.op import Op
+from jupyter_varshape.rules.origin import Origin, Reading
 from jupyter_varshape.rules.registry import Result, shape_rule
-from jupyter_varshape.rules.tensor import DATA, SIZES, Shape, Tensor
+from jupyter_varshape.rules.tensor import DATA, SIZES, Shape, Tensor, objects
 from jupyter_varshape.symbolic.conditions import Condition, Truth, all_of, at_least, choose, equal, negate
 from jupyter_varshape.symbolic.expr import Dim, Expr, origins, product
 
@@ -21,8 +22,12 @@ def test_of(op: Op, tensor: Tensor) -> Truth:
         element = tensor.value.item()
         return negate(equal(element, 0)) if type(element) in (int, Expr) else element
     if tensor.depends & SIZES and not tensor.depends & DATA:
-        return at_least(op.unknown_size("it branches on arithmetic that is not followed"), 1)
-    test = at_least(op.data_size("branch"), 1)
+        unknown = op.unknown_size("it branches on arithmetic that is not followed")
+        op.facts.decided_by[unknown] = [tensor]
+        return at_least(unknown, 1)
+    branch = op.data_size("branch")
+    op.facts.decided_by[branch] = [tensor]
+    test = at_least(branch, 1)
     if tensor.shape == ():
         tensor.value = np.array(test, object)
     return test
@@ -35,7 +40,11 @@ def either(op: Op, test: Truth, first: Tensor, second: Tensor) -> Tensor:
     declared = origins(test) == {"axis"}
     depends = first.depends | second.depends | (SIZES if declared else DATA)
     if first.shape is None or second.shape is None or len(first.shape) != len(second.shape):
-        return (first if op.decide(test) else second) if declared else Tensor(None, depends)
+        return (
+            (first if op.decide(test) else second)
+            if declared
+            else _of_both(op, Tensor(None, depends), test, first, second)
+        )
 
     def size(a: Dim, b: Dim) -> Dim:
         return a if a == b else choose(test, a, b) if declared else op.data_size()
@@ -55,7 +64,17 @@ def either(op: Op, test: Truth, first: Tensor, second: Tensor) -> Tensor:
         handle = Items(
             size(handle.length, other.length), shape(handle.element, other.element), handle.declared
         )
-    return Tensor(shape(first.shape, second.shape), depends, value, handle=handle)
+    result = Tensor(shape(first.shape, second.shape), depends, value, handle=handle)
+    return _of_both(op, result, test, first, second)
+
+
+def _of_both(op: Op, result: Tensor, test: Condition, *choices: Tensor) -> Tensor:
+    deciders = [each for symbol in test.symbols for each in op.facts.decided_by.get(symbol, ())]
+    if origins(test) == {"axis"}:
+        deciders = [Tensor((), SIZES, objects(test))]
+    alike = (Reading(at, "pointwise") for at, each in enumerate(choices) if each.shape == result.shape)
+    result.origin = Origin(op.node, [*choices, *deciders], tuple(alike))
+    return result
 
 
 def _first_that_holds(op: Op, tests: Sequence[Truth], bodies: Sequence[Graph]) -> list[Tensor]:

@@ -1,9 +1,12 @@
 """Convolutions: plain, grouped, depthwise and transposed, in two and three dimensions."""
 
+from collections.abc import Sequence
+
+from jupyter_varshape.rules.maps import SAME, Edge, Spread, Window
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import shape_rule
 from jupyter_varshape.rules.tensor import Shape
-from jupyter_varshape.rules.windows import slide, spans, spatial
+from jupyter_varshape.rules.windows import slide, spatial
 from jupyter_varshape.symbolic.conditions import all_of, at_least, divisible, equal
 from jupyter_varshape.symbolic.expr import Dim, Expr
 from jupyter_varshape.symbolic.terms import UndecidedError
@@ -11,9 +14,11 @@ from jupyter_varshape.symbolic.terms import UndecidedError
 _CHANNELS = "it gets {0} channels, and its filter is for {1}"
 
 
-def _convolve(op: Op, sizes: list[Dim], window: list[Dim]) -> tuple[Dim, ...]:
+def _convolve(
+    op: Op, sizes: list[Dim], window: Sequence[Dim], dilations: str = "dilations", edge: Edge = "zeros"
+) -> tuple[tuple[Dim, ...], list[Window]]:
     count = len(sizes)
-    return slide(op, sizes, spans(window, spatial(op, "dilations", count)), spatial(op, "strides", count))
+    return slide(op, sizes, window, spatial(op, "strides", count), spatial(op, dilations, count), edge)
 
 
 def _require_groups(op: Op, channels: Dim, depth: Dim, filters: Dim) -> None:
@@ -33,7 +38,8 @@ def convolution(op: Op) -> Shape:
     n, *sizes, channels = op.input(0).as_nhwc(rank)
     *window, depth, filters = op.input(1).with_rank(rank)
     _require_groups(op, channels, depth, filters)
-    out = _convolve(op, sizes, window)
+    out, windows = _convolve(op, sizes, window)
+    op.reads_map(0, windows)
     op.costs(n, *out, *window, depth, filters)
     return op.from_nhwc(n, *out, filters)
 
@@ -48,14 +54,15 @@ def convolution_of_any_rank(op: Op) -> Shape:
 @shape_rule("FusedPadConv2D FusedResizeAndPadConv2D")
 def padded_convolution(op: Op) -> Shape:
     """What optimize_for_inference makes of a resize, a mirror pad and a convolution."""
-    n, *sizes, channels = op.input(0).with_rank(4)
+    n, *sizes, channels = op.input(0).as_nhwc()
     *window, depth, filters = op.input(-1).with_rank(4)
     op.require_equal(channels, depth, _CHANNELS, cause="channels")
     sizes = op.input(1).ints() if "Resize" in op.node.op else sizes
     for axis, pair in enumerate(op.input(-2).pairs()[1:3]):
         op.require_at_least(sizes[axis], op.larger(*pair) + (op.attr("mode") == "REFLECT"))
         sizes[axis] += sum(pair)
-    out = _convolve(op, sizes, window)
+    out, _ = _convolve(op, sizes, window)
+    op.reads(0, [SAME])
     op.costs(n, *out, *window, depth, filters)
     return (n, *out, filters)
 
@@ -65,7 +72,8 @@ def depthwise(op: Op) -> Shape:
     n, *sizes, channels = op.input(0).as_nhwc()
     *window, depth, multiplier = op.input(1).with_rank(4)
     op.require_equal(channels, depth, _CHANNELS, cause="channels")
-    out = _convolve(op, sizes, window)
+    out, windows = _convolve(op, sizes, window)
+    op.reads_map(0, windows)
     op.costs(n, *out, *window, depth, multiplier)
     return op.from_nhwc(n, *out, depth * multiplier)
 
@@ -81,7 +89,9 @@ def transposed(op: Op) -> Shape:
     depth *= filters if op.node.op.startswith("Depthwise") else 1
     op.require_equal(channels, depth, _CHANNELS, cause="channels")
     op.require(divisible(made, filters), "it is to make {0} channels with a filter for {1}", made, filters)
-    for size, back, target in zip(sizes, _convolve(op, out, window), out, strict=True):
+    forward, windows = _convolve(op, out, window)
+    op.reads_map(2, [Spread(each.size, each.stride, each.dilation, each.before) for each in windows])
+    for size, back, target in zip(sizes, forward, out, strict=True):
         cause = "constant" if isinstance(target, int) else ""
         op.require(equal(size, back), "it cannot make a {noun} of {1} from {0}", size, target, cause=cause)
     op.costs(n, *sizes, *window, depth, filters)
@@ -90,18 +100,21 @@ def transposed(op: Op) -> Shape:
 
 @shape_rule("Dilation2D")
 def morphological_dilation(op: Op) -> Shape:
-    n, *sizes, channels = op.input(0).with_rank(4)
+    n, *sizes, channels = op.input(0).as_nhwc()
     *window, depth = op.input(1).with_rank(3)
     op.require_equal(channels, depth, _CHANNELS, cause="channels")
-    return (n, *slide(op, sizes, spans(window, spatial(op, "rates", 2)), spatial(op, "strides", 2)), depth)
+    out, windows = _convolve(op, sizes, window, "rates", "lowest")
+    op.reads_map(0, windows)
+    return (n, *out, depth)
 
 
 @shape_rule("ExtractImagePatches ExtractVolumePatches")
 def patches(op: Op) -> Shape:
     window = spatial(op, "ksizes", 0)
     count = len(window)
-    n, *sizes, channels = op.input(0).with_rank(count + 2)
+    n, *sizes, channels = op.input(0).as_nhwc(count + 2)
     for size in window:
         channels *= size
-    out = slide(op, sizes, spans(window, spatial(op, "rates", count)), spatial(op, "strides", count))
+    out, windows = _convolve(op, sizes, window, "rates")
+    op.reads_map(0, windows)
     return (n, *out, channels)

@@ -10,12 +10,17 @@ import numpy as np
 
 from jupyter_varshape.rules.arithmetic import DIVISIONS, cast, extent_of, function_of, is_test
 from jupyter_varshape.rules.broadcasting import broadcast
+from jupyter_varshape.rules.maps import (
+    SAME,
+    Across,
+    kept,
+)
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result, shape_rule
 from jupyter_varshape.rules.tensor import WEIGHTS, Extent, Shape, Tensor, is_small
 from jupyter_varshape.symbolic import reals
 from jupyter_varshape.symbolic.conditions import Condition, all_of, any_of, choose, equal, negate
-from jupyter_varshape.symbolic.expr import maximum, minimum
+from jupyter_varshape.symbolic.expr import maximum, minimum, origins
 from jupyter_varshape.symbolic.terms import UndecidedError
 
 _WIDE = ("int32", "int64", "float32", "float64")
@@ -56,11 +61,24 @@ def identities(op: Op) -> Result:
     "Elu Erf Erfc Erfinv Exp Expm1 Floor Imag Inv Invert IsFinite IsInf IsNan LeakyRelu Lgamma Log Log1p",
     "LogicalNot Ndtri Neg PopulationCount Real Reciprocal Relu Relu6 Rint Round Rsqrt Selu Sigmoid Sign Sin",
     "Sinh Softplus Softsign Sqrt Square Tan Tanh Bucketize FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars",
-    "RandomShuffle QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4 Dequantize",
 )
 def unary(op: Op) -> Tensor:
     shape = op.tensors[0].shape
+    op.reads_pointwise()
     return op.result(shape, _arithmetic(op, shape))
+
+
+@shape_rule("QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4 Dequantize")
+def requantise(op: Op) -> Tensor:
+    """Without a given range, it finds one in the whole tensor."""
+    if (shape := op.tensors[0].shape) is not None:
+        op.reads(0, "pointwise" if op.attr("range_given", True) else [Across()] * len(shape))
+    return op.result(shape)
+
+
+@shape_rule("RandomShuffle")
+def shuffle(op: Op) -> Tensor:
+    return op.result(op.tensors[0].shape)
 
 
 @shape_rule(
@@ -78,6 +96,7 @@ def binary(op: Op) -> Result:
         if not op.decide(all_of(any_of([equal(a, b), equal(a, 1), equal(b, 1)]) for a, b in pairs)):
             return op.result((), op.node.op == "NotEqual")
     shape = broadcast(op, left.shape, right.shape)
+    op.reads_pointwise()
     if op.depends & WEIGHTS:
         return shape
     if op.node.op in DIVISIONS and "int" in op.attr("T") and right.value is not None:
@@ -96,6 +115,7 @@ def binary(op: Op) -> Result:
 @shape_rule("Cast")
 def convert(op: Op) -> Tensor:
     source = op.tensors[0]
+    op.reads_pointwise()
     if op.depends & WEIGHTS:
         return Tensor(source.shape, op.depends)
     types = op.attr("SrcT"), op.attr("DstT")
@@ -120,6 +140,8 @@ def _require_one_rounding(op: Op, results: Any) -> None:
 @shape_rule("ZerosLike OnesLike")
 def filled_like(op: Op) -> Tensor:
     shape, element = op.input(0).shape, int(op.node.op == "OnesLike")
+    if all(origins(size) <= {"axis"} for size in shape):
+        op.reads(0, "nothing")
     convert = cast("int32", op.attr("T"))
     value = np.full(shape, convert(element)) if convert and is_small(shape) else None
     return op.result(shape, value, Extent(element, element), op.tensors[0].handle)
@@ -127,12 +149,14 @@ def filled_like(op: Op) -> Tensor:
 
 @shape_rule("ApproximateEqual")
 def same_shapes(op: Op) -> Shape:
+    op.reads_pointwise()
     return op.require_same_shape(op.input(0).shape, op.input(1).shape)
 
 
 @shape_rule("AddN AccumulateNV2")
 def add_n(op: Op) -> Tensor:
     shape = reduce(op.require_same_shape, (each.shape for each in op.inputs))
+    op.reads_pointwise()
     add = function_of("Add", op.attr("T"))
     return op.result(shape, _values(op, shape, lambda: add and (lambda *terms: reduce(add, terms))))
 
@@ -140,6 +164,7 @@ def add_n(op: Op) -> Tensor:
 @shape_rule("ClipByValue")
 def clip(op: Op) -> Tensor:
     shape = op.input(0).shape
+    op.reads_pointwise()
     for limit in op.inputs[1:]:
         if limit.rank:
             op.require_same_shape(shape, limit.shape)
@@ -177,6 +202,9 @@ def select(op: Op) -> Tensor:
     test, shape = op.input(0).shape, op.require_same_shape(op.input(1).shape, op.input(2).shape)
     if test:
         op.require_same_shape(test, shape[:1] if len(test) == 1 else shape)
+    op.reads(0, [SAME] * len(test))
+    op.reads(1, "pointwise")
+    op.reads(2, "pointwise")
     return _picked(op, shape, len(test) in (0, len(shape)))
 
 
@@ -184,6 +212,7 @@ def select(op: Op) -> Tensor:
 def select_broadcast(op: Op) -> Tensor:
     branches = broadcast(op, op.input(1).shape, op.input(2).shape, (1, 2))
     shape = broadcast(op, branches, op.input(0).shape, None)
+    op.reads_pointwise()
     return _picked(op, shape)
 
 
@@ -195,6 +224,11 @@ def bias_add(op: Op) -> Shape:
     shape, (bias,) = op.input(0).with_rank_at_least(2), op.input(1).with_rank(1)
     if shape[-1] != bias or shape[1] != bias:
         op.require_equal(op.to_nhwc(shape)[-1], bias, _PER_CHANNEL, cause="channels")
+    if op.channels_first:
+        op.reads(0, "pointwise")
+        op.reads(1, kept([1]))
+    else:
+        op.reads_pointwise()
     return shape
 
 
@@ -204,6 +238,11 @@ def batch_norm(op: Op) -> Result:
     channels = op.require_equal(op.to_nhwc(shape)[-1], op.input(1).length, _PER_CHANNEL, cause="channels")
     for each in op.inputs[2 : 3 if op.attr("is_training") else 5]:
         op.require_equal(channels, each.length, _PER_CHANNEL, cause="channels")
+    along = Across(how="normalisation") if op.attr("is_training") else SAME
+    channel = 1 if op.channels_first else len(shape) - 1
+    op.reads(0, [SAME if axis == channel else along for axis in range(len(shape))])
+    for operand in range(1, 3 if op.attr("is_training") else 5):
+        op.reads(operand, kept([channel]))
     return [shape, (channels,), (channels,), (channels,), (channels,), Tensor(None, op.depends)]
 
 
@@ -211,6 +250,7 @@ def batch_norm(op: Op) -> Result:
 def fake_quant_per_channel(op: Op) -> Shape:
     shape = op.input(0).with_rank_at_least(1)
     op.require_equal(shape[-1], op.input(1).length, _PER_CHANNEL, cause="channels")
+    op.reads_pointwise()
     return shape
 
 
@@ -219,16 +259,20 @@ def quantise(op: Op) -> Result:
     shape, axis = op.input(0).shape, op.attr("axis")
     if axis != -1:
         op.require_equal(shape[axis], op.input(1).length, _PER_CHANNEL, cause="channels")
+    op.reads(0, "pointwise")
     return [each.shape for each in op.inputs]
 
 
 @shape_rule("Softmax LogSoftmax")
 def softmax(op: Op) -> Shape:
-    return op.input(0).with_rank_at_least(1)
+    shape = op.input(0).with_rank_at_least(1)
+    op.reads(0, [*[SAME] * (len(shape) - 1), Across(how="softmax")])
+    return shape
 
 
 @shape_rule("LRN")
 def local_response_norm(op: Op) -> Shape:
+    op.reads(0, [SAME, SAME, SAME, Across()])
     return op.input(0).with_rank(4)
 
 
@@ -239,6 +283,7 @@ def ensure_shape(op: Op) -> Tensor:
         return op.tensors[0]
     shape = op.input(0).with_rank(len(wanted))
     reason = "it gets a {noun} of {0}, and insists on {1}"
+    op.reads(0, [SAME] * len(shape), copies=True)
     pairs = zip(shape, wanted, strict=True)
     return op.moved(
         tuple(size if want is None else op.require_equal(size, want, reason) for size, want in pairs)

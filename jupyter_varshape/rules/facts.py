@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from jupyter_varshape.graph.nodes import Node, Ref
+from jupyter_varshape.rules.tensor import Shape, Tensor
 from jupyter_varshape.symbolic.conditions import Condition, Truth, all_of, any_of, conjuncts, negate
 from jupyter_varshape.symbolic.expr import Dim, Expr, Origin, linear, origins, symbol
 from jupyter_varshape.symbolic.terms import symbols_of
@@ -44,6 +45,9 @@ class Facts:
     prefer: Callable[[Condition], bool] = lambda _: False
     forced: Mapping[Condition, bool] = field(default_factory=dict)
     may_be_empty: frozenset[str] = frozenset()
+    on_map: Callable[[Shape], None] | None = (
+        None  # gets, channels last, each shape that a rule takes for a map
+    )
 
     requirements: list[Requirement] = field(default_factory=list)
     decisions: dict[Condition, bool] = field(default_factory=dict)
@@ -53,6 +57,7 @@ class Facts:
     resizes: list[tuple[Node, tuple[Dim, ...], tuple[Dim, ...]]] = field(default_factory=list)
     parts: list[tuple[Node, Ref]] = field(default_factory=list)  # inputs of a concat that can be empty
     steps: set[Expr] = field(default_factory=set)  # each loop's counter
+    decided_by: dict[Expr, Sequence[Tensor]] = field(default_factory=dict)  # for a size that is no formula
     guard: Truth = True  # when the node at hand runs
     _held: dict[Truth, Kind] = field(default_factory=dict)
     _floors: dict[Dim, int] = field(default_factory=dict)

@@ -1,21 +1,45 @@
 """Resizing, cropping and colour."""
 
+from jupyter_varshape.rules.maps import SAME, Across, Aligned, AxisMap, Convention, Resampled
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import shape_rule
 from jupyter_varshape.rules.tensor import Shape
+from jupyter_varshape.symbolic import reals
 from jupyter_varshape.symbolic.conditions import any_of, equal
 
 RESIZES = ("ResizeBilinear", "ResizeNearestNeighbor", "ResizeBicubic", "ResizeArea", "ScaleAndTranslate")
+_RADII = {
+    "ResizeNearestNeighbor": 0, "ResizeBilinear": 1, "ResizeBicubic": 2, "ResizeArea": 1, "box": 0.501,
+    "triangle": 1, "lanczos1": 1, "gaussian": 1.5, "keyscubic": 2, "mitchellcubic": 2, "lanczos3": 3,
+    "lanczos5": 5,
+}  # fmt: skip
 
 
 @shape_rule(*RESIZES)
 def resize(op: Op) -> Shape:
-    n, h, w, c = op.input(0).with_rank(4)
+    n, h, w, c = op.input(0).as_nhwc()
     new_h, new_w = op.input(1).ints()
     for size in h, w, new_h, new_w:
         op.require_at_least(size, 1)
     op.facts.resizes.append((op.outer or op.node, (h, w), (new_h, new_w)))
+    along = _resampling(op, (h, w), (new_h, new_w))
+    op.reads_map(0, [along, along], SAME)
     return n, new_h, new_w, c
+
+
+def _resampling(op: Op, old: Shape, new: Shape) -> AxisMap:
+    if op.node.op != "ScaleAndTranslate":
+        half: Convention = "half pixel" if op.attr("half_pixel_centers") else "origin"
+        convention: Convention = "corners" if op.attr("align_corners") else half
+        return Resampled(_RADII[op.node.op], convention, by_area=op.node.op == "ResizeArea")
+    scale, shift = (None if each.value is None else each.value.tolist() for each in op.tensors[2:])
+    floats = ([reals.compute("positive", "float32", size) for size in sizes] for sizes in (new, old))
+    if shift != [0, 0] or scale != [
+        reals.compute("divide", "float32", *pair) for pair in zip(*floats, strict=True)
+    ]:
+        return Across()
+    op.input(2).as_measure()
+    return Resampled(_RADII[op.attr("kernel_type")], widens=op.attr("antialias"))
 
 
 @shape_rule("CropAndResize")
@@ -39,6 +63,8 @@ def projective_transform(op: Op) -> Shape:
     )
     for size in (sizes := op.input(2).ints()):
         op.require_at_least(size, 1)
+    op.reads(0, [SAME, None, None, SAME])
+    op.reads(1, [Aligned()])
     return (n, *sizes, c)
 
 
@@ -46,12 +72,15 @@ def projective_transform(op: Op) -> Shape:
 def three_channels(op: Op) -> Shape:
     shape = op.input(0).with_rank_at_least(1)
     op.require_equal(shape[-1], 3, "it gets {0} channels, and needs {1}", cause="channels")
+    op.reads_leading(0, 1)
     return shape
 
 
 @shape_rule("AdjustContrastv2")
 def contrast(op: Op) -> Shape:
-    return op.input(0).with_rank_at_least(3)
+    shape = op.input(0).with_rank_at_least(3)
+    op.reads(0, [*[SAME] * (len(shape) - 3), Across(), Across(), SAME])
+    return shape
 
 
 @shape_rule("DrawBoundingBoxes DrawBoundingBoxesV2")

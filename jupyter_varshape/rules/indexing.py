@@ -2,6 +2,13 @@
 
 import numpy as np
 
+from jupyter_varshape.rules.maps import (
+    SAME,
+    AxisMap,
+    Picked,
+    Window,
+    kept,
+)
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result, shape_rule
 from jupyter_varshape.rules.slicing import part
@@ -43,6 +50,13 @@ def gather(op: Op) -> Tensor:
     batch = op.require_same_shape(shape[:shared], indices[:shared])
     if 0 not in (*shape[:axis], *shape[axis + 1 :], *indices):  # the kernel checks only what it copies
         require_in_range(op, op.tensors[1], shape[axis])
+    after = kept(range(axis + len(indices) - shared, len(shape) + len(indices) - shared - 1))
+    if not shared and (along := _counting(op.tensors[1], axis)):
+        op.input(1).as_measure()
+        op.reads(0, [*[SAME] * axis, along, *after], copies=op.node.op != "ResourceGather")
+    else:
+        op.reads(0, [*[SAME] * axis, None, *after])
+        op.reads(1, kept([*range(shared), *range(axis, axis + len(indices) - shared)]))
     chosen = op.tensors[1].value
     fixed = not shared and chosen is not None and all(type(each) is int for each in chosen.flat)
     if not fixed and len(shape) == 1 and (ramp := op.tensors[0].ramp) and (places := op.tensors[1].extent):
@@ -50,6 +64,23 @@ def gather(op: Op) -> Tensor:
         return op.result(indices, extent=Extent(low, high, places.exact, places.step * ramp.step))
     index = (*[slice(None)] * axis, np.asarray(chosen, int)) if fixed else None
     return part(op, (*batch, *shape[shared:axis], *indices[shared:], *shape[axis + 1 :]), index)
+
+
+def _counting(indices: Tensor, axis: int) -> AxisMap | None:
+    """What indices that count up evenly come to: a position, a slice or, on two axes, frames."""
+    if not indices.follows_from_sizes or indices.shape is None:
+        return None
+    if not indices.shape and indices.is_formula:
+        return Picked(indices.value.item())  # type: ignore[union-attr]
+    if not 0 < len(indices.shape) <= 2 or (grid := indices.grid) is None:
+        return None
+    start, steps = grid
+    if any(step == 0 and size != 1 for step, size in zip(steps, indices.shape, strict=True)):
+        return None
+    window = Window(stride=steps[0] or 1, before=-start)
+    if len(steps) == 2:
+        window.size, window.dilation, window.taps = indices.shape[1], steps[1] or 1, axis + 1
+    return window
 
 
 def _addressed(op: Op, shape: Shape, index: int) -> Shape:
@@ -78,6 +109,7 @@ def _addressed(op: Op, shape: Shape, index: int) -> Shape:
 def gather_nd(op: Op) -> Shape:
     if op.node.op == "ResourceGatherNd":
         op.tensors[0] = read_variable(op)
+    op.reads_leading(1, 1)
     return _addressed(op, op.input(0).shape, 1)
 
 
@@ -118,6 +150,8 @@ def top_k(op: Op) -> Result:
     *leading, size = op.input(0).with_rank_at_least(1)
     (count,) = op.input(1).as_shape()
     op.require_at_least(size, count)
+    for output in 0, 1:
+        op.reads_leading(0, 1, output)
     return [(*leading, count)] * 2
 
 
@@ -125,6 +159,7 @@ def top_k(op: Op) -> Result:
 def nth_element(op: Op) -> Shape:
     *leading, size = op.input(0).with_rank_at_least(1)
     op.require_at_least(size, op.input(1).integer() + 1)
+    op.reads_leading(0, 1)
     return tuple(leading)
 
 

@@ -6,6 +6,12 @@ from typing import Any
 import numpy as np
 
 from jupyter_varshape.rules.broadcasting import broadcast
+from jupyter_varshape.rules.maps import (
+    SAME,
+    Placed,
+    Window,
+    kept,
+)
 from jupyter_varshape.rules.op import Input, Op
 from jupyter_varshape.rules.registry import shape_rule
 from jupyter_varshape.rules.tensor import DATA, Extent, Shape, Tensor, is_small
@@ -32,7 +38,7 @@ def _joined(op: Op, parts: Sequence[Input], shape: Shape, join: Callable[[list[n
             return op.result(shape, join([part.elements() for part in parts]))
     if op.depends & DATA or not all(extents := [part.tensor.extent for part in parts]):
         return op.result(shape)
-    low, high, exact, _ = extents[0]  # type: ignore[misc]
+    low, high, exact = extents[0][:3]  # type: ignore[index]
     for each in filter(None, extents):
         low, high, exact = minimum(low, each.low), maximum(high, each.high), exact and each.exact
     return op.result(shape, extent=Extent(low, high, exact))
@@ -46,8 +52,11 @@ def concat(op: Op) -> Tensor:
     )
     sizes = _agreed(op, parts, but=axis)
     lengths = [part.with_rank(len(sizes))[axis] for part in parts]
-    sizes[axis] = sum(lengths)
+    sizes[axis] = 0
     for part, length in zip(parts, lengths, strict=True):
+        maps = [Placed(sizes[axis]) if at == axis else SAME for at in range(len(sizes))]
+        op.reads(part.index, maps, copies=True)
+        sizes[axis] += length
         if isinstance(length, Expr) and length.low < 1 and not op.outer:
             op.facts.parts.append((op.node, op.node.inputs[part.index]))
     return _joined(op, parts, tuple(sizes), lambda values: np.concatenate(values, axis))
@@ -57,6 +66,8 @@ def concat(op: Op) -> Tensor:
 def pack(op: Op) -> Tensor:
     sizes = _agreed(op, op.inputs)
     axis = op.attr("axis") % (len(sizes) + 1)
+    for operand in range(len(op.tensors)):
+        op.reads(operand, kept(at + (at >= axis) for at in range(len(sizes))))
     sizes.insert(axis, len(op.tensors))
     if len(op.tensors) == 1:
         return op.moved(tuple(sizes))
@@ -66,8 +77,12 @@ def pack(op: Op) -> Tensor:
 @shape_rule("Tile")
 def tile(op: Op) -> Tensor:
     multiples = op.input(1).as_shape()
-    shape = tuple(a * b for a, b in zip(op.input(0).with_rank(len(multiples)), multiples, strict=True))
-    return op.moved(shape, lambda value: np.tile(value, multiples) if 0 not in shape else np.empty(0))  # type: ignore[arg-type]
+    pairs = list(zip(multiples, op.input(0).with_rank(len(multiples)), strict=True))
+    shape = tuple(count * size for count, size in pairs)
+    result = op.moved(shape, lambda value: np.tile(value, multiples) if 0 not in shape else np.empty(0))  # type: ignore[arg-type]
+    apart = op.copied(0, sum(pairs, ()), kept(range(1, 2 * len(pairs), 2)))
+    result.origin = op.copied(apart, shape, "regrouped").origin
+    return result
 
 
 @shape_rule("BroadcastTo")
@@ -80,6 +95,7 @@ def broadcast_to(op: Op) -> Tensor:
             any_of([equal(size, wanted), equal(size, 1)]), "it cannot broadcast {0} to {1}", shape, target
         )
     broadcast(op, shape, target, None)
+    op.reads(0, "pointwise", copies=True)
     return op.moved(target, lambda value: np.broadcast_to(value, target))  # type: ignore[arg-type]
 
 
@@ -101,6 +117,8 @@ def pad(op: Op) -> Tensor:
             if mode and (amount != 0 or mode == "REFLECT"):
                 op.require_at_least(size, amount + (mode == "REFLECT"))
     padded = tuple(size + before + after for size, (before, after) in zip(shape, pairs, strict=True))
+    edge = mode.lower() if mode else "value" if op.node.op == "PadV2" else "zeros"
+    op.reads(0, [Window(before=before, edge=edge) for before, _ in pairs], copies=True)  # type: ignore[arg-type]
     values: Any = [tensor.value for tensor in op.tensors] if len(padded) <= 2 and is_small(padded) else [None]
     if mode or any(value is None for value in values):
         return op.result(padded)

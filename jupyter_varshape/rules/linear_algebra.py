@@ -1,11 +1,14 @@
 """Matrix products and other ops on the last two axes."""
 
 from jupyter_varshape.rules.broadcasting import broadcast
+from jupyter_varshape.rules.maps import SAME, Across, Aligned, AxisMap, Reduced, Same, kept
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result, shape_rule
 from jupyter_varshape.rules.tensor import DATA, Shape
 from jupyter_varshape.symbolic.expr import Dim
 from jupyter_varshape.symbolic.terms import UndecidedError
+
+_CONTRACTED = Reduced("contraction")
 
 
 def _contract(op: Op, left: Dim, right: Dim) -> Dim:
@@ -28,7 +31,14 @@ def matmul(op: Op) -> Shape:
         op.require_same_shape(left[:-2], right[:-2])
     shape = (*broadcast(op, left[:-2], right[:-2]), rows, columns)
     op.costs(*shape, _contract(op, inner, other))
+    for operand, (given, flips) in enumerate([(left, flip_left), (right, not flip_right)]):
+        matrix = [Same(to=len(shape) - 2 + operand), _CONTRACTED]
+        op.reads(operand, [*_broadcast(len(given) - 2, len(shape) - 2), *matrix[:: -1 if flips else 1]])
     return shape
+
+
+def _broadcast(count: int, end: int) -> list[AxisMap]:
+    return [Aligned(to=axis) for axis in range(end - count, end)]
 
 
 @shape_rule("Einsum")
@@ -47,6 +57,18 @@ def einsum(op: Op) -> Shape:
             sizes[label] = size if is_empty else _contract(op, sizes.get(label, size), size)
     if len(op.tensors) > 1:
         op.costs(*batch, *sizes.values())
+    labels = result.replace(".", "." * len(batch))
+    for index, term in enumerate(operands.split(",")):
+        maps: list[AxisMap | None] = []
+        for label in term:
+            if label == ".":
+                maps += _broadcast(op.input(index).rank - len(term) + 1, labels.rfind(".") + 1)
+            elif term.count(label) > 1 or labels.count(label) > 1:
+                maps.append(None)
+            else:
+                maps.append(Same(to=labels.index(label)) if label in labels else _CONTRACTED)
+        if len(set(result)) == len(result):
+            op.reads(index, maps)
     return tuple(size for label in result for size in (batch if label == "." else [sizes[label]]))
 
 
@@ -56,6 +78,8 @@ def same_matrices(op: Op) -> Shape:
     if op.node.op == "MatrixBandPart":
         for size, band in zip(shape[-2:], op.inputs[1:], strict=True):
             op.require_at_least(size, band.integer())
+        op.reads(0, "pointwise")
+        op.counted, op.measures = (len(shape) - 2, len(shape) - 1), 0
     else:
         _require_main_diagonal(op, 2)
         op.require_same_shape((*shape[:-2], op.smaller(*shape[-2:])), op.input(1).shape)
@@ -70,11 +94,13 @@ def _square(op: Op) -> Shape:
 
 @shape_rule("MatrixInverse Cholesky")
 def square_to_square(op: Op) -> Shape:
+    op.reads_leading(0, 2)
     return _square(op)
 
 
 @shape_rule("MatrixDeterminant")
 def determinant(op: Op) -> Shape:
+    op.reads_leading(0, 2)
     return _square(op)[:-2]
 
 
@@ -164,4 +190,10 @@ def block_lstm(op: Op) -> Result:
         features, rows - gates // 4, "it gets {0} features, and has weights for {1}", cause="weights"
     )
     op.costs(steps, n, rows, gates)
+    for output in range(7):
+        op.reads(1, [Across("earlier", "recurrence"), SAME], output)
+        for operand in 2, 3:
+            op.reads(operand, kept([1]), output)
+    if op.input(0).integer() != steps:
+        op.measures = 0
     return [(steps, n, gates // 4)] * 7

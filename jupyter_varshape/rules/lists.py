@@ -6,12 +6,19 @@ from dataclasses import dataclass
 
 from jupyter_varshape.rules.data_dependent import count
 from jupyter_varshape.rules.indexing import require_in_range
+from jupyter_varshape.rules.maps import (
+    SAME,
+    Picked,
+    kept,
+)
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result, shape_rule
 from jupyter_varshape.rules.tensor import SIZES, Shape, Tensor, objects
 from jupyter_varshape.symbolic.conditions import less
 from jupyter_varshape.symbolic.expr import Dim, origins
 from jupyter_varshape.symbolic.terms import UndecidedError
+
+_MOST_AXES = 16
 
 
 @dataclass
@@ -51,17 +58,47 @@ def _element(op: Op, declared: Shape | None = None) -> Shape:
     raise UndecidedError("it reads a list before anything is put in")
 
 
+def _reads_items(op: Op, operand: int) -> None:
+    """To the maps, a list is a tensor with its items along the first axis. So is a tensor array's flow."""
+    op.reads(operand, [SAME] * _MOST_AXES)
+
+
+def _reads_item(op: Op, operand: int, element: Shape) -> Shape:
+    op.reads(
+        operand,
+        [Picked(op.input(1).integer()) if op.tensors[1].is_formula else None, *kept(range(len(element)))],
+    )
+    return element
+
+
+def _puts_item(op: Op, operand: int) -> None:
+    index = op.input(1).integer() if op.tensors[1].is_formula else None
+    if index not in op.facts.steps:
+        op.reads(1, ())
+    _reads_items(op, operand)
+    op.reads(2, kept(range(1, op.input(2).rank + 1)), slot=index)
+
+
+def _reads_in_order(op: Op, operand: int) -> None:
+    """All of its items, if the indices are their numbers."""
+    if (grid := op.tensors[1].grid) and grid == (0, (1,)) and op.input(1).length == _items(op).length:
+        op.input(1).as_measure()
+        _reads_items(op, operand)
+
+
 def _list(op: Op, items: Items) -> Tensor:
     return op.result((), handle=items)
 
 
 @shape_rule("TensorListReserve")
 def reserve(op: Op) -> Tensor:
+    op.reads_sizes_only()
     return _list(op, Items(op.input(1).as_shape()[0], None, _declared(op, 0)))
 
 
 @shape_rule("EmptyTensorList")
 def empty(op: Op) -> Tensor:
+    op.reads_sizes_only()
     return _list(op, Items(0, None, _declared(op, 0)))
 
 
@@ -69,6 +106,7 @@ def empty(op: Op) -> Tensor:
 def from_tensor(op: Op) -> Tensor:
     shape, declared = op.input(0).with_rank_at_least(1), _declared(op, 1)
     _fit(op, shape[1:], declared)
+    _reads_items(op, 0)
     return _list(op, Items(shape[0], shape[1:], declared))
 
 
@@ -83,7 +121,7 @@ def _require_index(op: Op, length: Dim) -> None:
 @shape_rule("TensorListGetItem")
 def get_item(op: Op) -> Shape:
     _require_index(op, _items(op).length)
-    return _element(op, _declared(op, 2))
+    return _reads_item(op, 0, _element(op, _declared(op, 2)))
 
 
 def _with_element(op: Op, element: Shape) -> Shape:
@@ -109,6 +147,7 @@ def set_item(op: Op) -> Tensor:
     if op.attr("resize_if_index_out_of_bounds"):
         length = op.larger(length, op.input(1).integer() + 1)
     _require_index(op, length)
+    _puts_item(op, 0)
     return _list(op, Items(length, _with_element(op, op.input(2).shape), items.declared))
 
 
@@ -144,12 +183,14 @@ def stack(op: Op) -> Shape:
     length = _items(op).length
     if (wanted := op.attr("num_elements")) != -1:
         op.require_equal(length, wanted, "it gets {0} steps, and stacks {1}", cause="constant")
+    _reads_items(op, 0)
     return (length, *_element(op, _declared(op, 1)))
 
 
 @shape_rule("TensorListGather TensorArrayGatherV3")
 def gather(op: Op) -> Shape:
     require_in_range(op, op.tensors[1], _items(op).length)
+    _reads_in_order(op, 0 if op.node.op == "TensorListGather" else 2)
     return (op.input(1).length, *_element(op))
 
 
@@ -169,6 +210,7 @@ def array(op: Op) -> Result:
     length = op.data_size("steps") if op.attr("dynamic_size") else op.input(0).integer()
     saved = op.attr("element_shape")
     declared = saved and tuple(-1 if size is None else size for size in saved)
+    op.reads_sizes_only()
     return [op.result((2,), handle=Items(length, None, declared)), ()]
 
 
@@ -180,8 +222,11 @@ def write(op: Op) -> Shape:
         op.require_equal(shape[0], op.input(1).length)
         require_in_range(op, op.tensors[1], _items(op).length)
         shape = shape[1:]
+        _reads_items(op, 3)
+        _reads_in_order(op, 2)
     else:
         _require_index(op, _items(op).length)
+        _puts_item(op, 3)
     _items(op).element = _with_element(op, shape)
     return ()
 
@@ -189,4 +234,4 @@ def write(op: Op) -> Shape:
 @shape_rule("TensorArrayReadV3")
 def read(op: Op) -> Shape:
     _require_index(op, _items(op).length)
-    return _element(op)
+    return _reads_item(op, 2, _element(op))

@@ -10,6 +10,7 @@ from jupyter_varshape.graph.values import array_of
 from jupyter_varshape.rules.facts import Requirement
 from jupyter_varshape.rules.lists import Items
 from jupyter_varshape.rules.op import Op
+from jupyter_varshape.rules.origin import Loop, LoopResult
 from jupyter_varshape.rules.registry import Result, shape_rule
 from jupyter_varshape.rules.tensor import DATA, SIZES, Shape, Tensor, objects
 from jupyter_varshape.symbolic.conditions import Condition, Truth, all_of, at_least, conjuncts
@@ -91,9 +92,9 @@ def _in_general(op: Op, cond: Graph, body: Graph, start: list[Tensor]) -> list[T
     state, found = _at_step(start, start, strides, step), []
     for round_ in range(_MAX_ROUNDS):
         with facts.aside() as (required, costs):
-            after = op.walk(op, body, state)
+            walked = state, op.walk(op, body, state)
         found.append(required)
-        after = _at_step(after, start, strides, step)
+        after = _at_step(walked[1], start, strides, step)
         after = [
             _settled(op, old, new, step, widen=round_ > 0) for old, new in zip(state, after, strict=True)
         ]
@@ -104,7 +105,8 @@ def _in_general(op: Op, cond: Graph, body: Graph, start: list[Tensor]) -> list[T
     else:
         raise UndecidedError("the shapes in its loop keep changing")
     with facts.aside():
-        trips = _trips(op, op.walk(op, cond, state)[0], step)
+        test = op.walk(op, cond, walked[0])[0]
+        trips = _trips(op, test, step)
     if "data" not in origins(trips) and any(
         _widened(old, new) for old, new in zip(start, state, strict=True)
     ):
@@ -122,7 +124,10 @@ def _in_general(op: Op, cond: Graph, body: Graph, start: list[Tensor]) -> list[T
     if reshapes and "data" not in origins(trips) and not op.decide(at_least(trips, 1)):
         return start
     ends = _at_step(state, start, strides, trips)
-    for end, stride in zip(ends, strides, strict=True):
+    loop = Loop(op.node, start, *walked, test, step, trips)
+    for place, (end, stride) in enumerate(zip(ends, strides, strict=True)):
+        if stride != 0:
+            end.origin = LoopResult(loop, place)
         if stride is None and isinstance(end.handle, Items):
             end.handle = replace(end.handle, length=substitute(end.handle.length, {step: trips}))
         if stride != 0 and "data" in origins(trips):

@@ -10,6 +10,11 @@ import numpy as np
 
 from jupyter_varshape.graph.nodes import Graph, Node
 from jupyter_varshape.rules.facts import Facts, Kind, Requirement
+from jupyter_varshape.rules.maps import (
+    SAME,
+    AxisMap,
+)
+from jupyter_varshape.rules.origin import POINTWISE, SIZES_ONLY, Maps, Origin, Reading
 from jupyter_varshape.rules.tensor import DATA, Extent, Shape, Tensor, is_small, objects
 from jupyter_varshape.symbolic.conditions import Condition, Truth, at_least, divisible, equal, negate
 from jupyter_varshape.symbolic.expr import Dim, Expr, maximum, minimum, origins, simplest
@@ -25,16 +30,20 @@ class FailedError(Exception):
 class Op:
     """One object serves a whole walk, so a rule must not keep it."""
 
-    __slots__ = ("depends", "facts", "node", "outer", "tensors", "walk")
+    __slots__ = ("counted", "depends", "facts", "measures", "node", "outer", "stated", "tensors", "walk")
     node: Node
     tensors: list[Tensor]
     depends: int
+    stated: tuple[Reading, ...]
+    measures: int
+    counted: Sequence[int]
 
     def __init__(
         self, facts: Facts, walk: Callable[[Op, Graph, Sequence[Tensor]], list[Tensor]], outer: Node | None
     ) -> None:
         self.facts, self.walk = facts, walk
         self.outer = outer  # the loop or branch that this op is inside of, which takes the blame
+        self.tensors, self.stated, self.measures, self.counted = [], (), 0, ()
 
     def attr(self, name: str, default: Any = None) -> Any:
         return self.node.attr(name, default)
@@ -75,6 +84,40 @@ class Op:
         tracked = is_small(shape) and source.value is not None
         extent = source.extent if move is np.asarray else source.extent and source.extent.shuffled()
         return self.result(shape, move(source.value) if tracked else None, extent)  # type: ignore[arg-type]
+
+    def reads(
+        self, operand: int, maps: Maps, output: int = 0, *, copies: bool = False, slot: Dim | None = None
+    ) -> None:
+        """States a map, or None, for each axis of an operand. What has none is read whole."""
+        self.stated += (Reading(operand % len(self.tensors), maps, output, copies, slot),)
+
+    def reads_map(self, operand: int, space: Sequence[AxisMap], channels: AxisMap | None = None) -> None:
+        """For a batch of maps in the op's `data_format`, whose samples stay apart."""
+        self.reads(operand, (SAME, channels, *space) if self.channels_first else (SAME, *space, channels))
+
+    def reads_leading(self, operand: int, count: int, output: int = 0) -> None:
+        """All but the last `count` axes stay as they are, and those are read whole."""
+        self.reads(operand, [SAME] * (self.input(operand).rank - count), output)
+
+    def reads_pointwise(self) -> None:
+        """Each element reads the one at its place in each operand, with broadcasting."""
+        self.stated = POINTWISE
+
+    def reads_sizes_only(self, counts: Sequence[int] = ()) -> None:
+        """The elements are alike at any size, but along the axes `counts` they follow from where they are."""
+        self.stated += SIZES_ONLY
+        self.counted = counts
+
+    def origin(self, output: int = 0) -> Origin:
+        return Origin(self.node, self.tensors, self.stated, self.measures, output, self.counted)
+
+    def copied(self, source: int | Tensor, shape: Shape, maps: Maps) -> Tensor:
+        """One stage of an op that moves elements in several. The first starts from an operand."""
+        result = Tensor(shape, self.depends)
+        operands, operand = (self.tensors, source) if isinstance(source, int) else ([source], 0)
+        measures = self.measures if isinstance(source, int) else 0
+        result.origin = Origin(self.node, operands, (Reading(operand, maps, copies=True),), measures)
+        return result
 
     def require(
         self,
@@ -158,11 +201,15 @@ class Op:
 
     def data_size(self, name: str = "count", low: float = 0) -> Expr:
         """A size that the data decides."""
-        return self.facts.new_symbol(name, "data", low)
+        return self._decided(self.facts.new_symbol(name, "data", low))
 
     def unknown_size(self, why: str, low: float = 0) -> Expr:
         self.require(False, "{0}", why, kind="unknown")
-        return self.facts.new_symbol("?", "unknown", low)
+        return self._decided(self.facts.new_symbol("?", "unknown", low))
+
+    def _decided(self, size: Expr) -> Expr:
+        self.facts.decided_by[size] = self.tensors
+        return size
 
     def costs(self, *factors: Dim) -> None:
         """Counts multiply-adds."""
@@ -203,12 +250,20 @@ class Input:
         return self.shape
 
     def as_nhwc(self, rank: int = 4) -> Shape:
-        return self.op.to_nhwc(self.with_rank(rank))
+        shape = self.op.to_nhwc(self.with_rank(rank))
+        if self.op.facts.on_map:
+            self.op.facts.on_map(shape)
+        return shape
+
+    def as_measure(self) -> None:
+        """The rule has put all that these elements do into its shapes and maps."""
+        self.op.measures |= 1 << self.index
 
     def elements(self) -> np.ndarray:
         """The values of a small tensor of integers. Those that the walk cannot know become symbols."""
         tensor, op = self.tensor, self.op
         if tensor.value is not None:
+            self.as_measure()
             return tensor.value
         if not is_small(shape := self.shape):
             raise UndecidedError("it takes sizes from a tensor of varying length")

@@ -6,6 +6,12 @@ import numpy as np
 
 from jupyter_varshape.rules.arithmetic import function_of
 from jupyter_varshape.rules.broadcasting import broadcast
+from jupyter_varshape.rules.maps import (
+    SAME,
+    Across,
+    Reduced,
+    Same,
+)
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result, shape_rule
 from jupyter_varshape.rules.tensor import SIZES, WEIGHTS, Extent, Shape, Tensor, is_small
@@ -20,6 +26,11 @@ _STEPS = {
 def reduced(op: Op) -> Shape:
     shape = op.input(0).shape
     axes, keep = op.input(1).axes(len(shape)), op.attr("keep_dims", False)
+    places = iter(range(len(shape) - len(set(axes))))
+    along = Reduced(op.node.op.lower())
+    op.reads(
+        0, [along if at in axes else SAME if keep else Same(to=next(places)) for at in range(len(shape))]
+    )
     return tuple(1 if axis in axes else size for axis, size in enumerate(shape) if keep or axis not in axes)
 
 
@@ -54,6 +65,8 @@ def arg_extreme(op: Op) -> Shape:
 def scan(op: Op) -> Tensor:
     shape, value = op.input(0).shape, op.tensors[0].value
     axis = op.input(1).axis(len(shape))
+    along = Across("later" if op.attr("reverse") else "earlier", op.node.op.lower())
+    op.reads(0, [along if at == axis else SAME for at in range(len(shape))])
     if op.node.op != "Cumsum" or op.tensors[0].opaque or "int" not in op.attr("T"):
         return op.result(shape)
     if value is None:

@@ -5,8 +5,8 @@ from typing import TypeAlias, TypeVar
 
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.rules.op import Op
-from jupyter_varshape.rules.outside import comparing_sizes, is_ours
 from jupyter_varshape.rules.tensor import Shape, Tensor
+from jupyter_varshape.rules.user_rules import in_sizes
 
 Result: TypeAlias = Shape | Tensor | Sequence[Shape | Tensor]
 Rule: TypeAlias = Callable[[Op], Result]
@@ -24,7 +24,7 @@ def shape_rule(*ops: str) -> Callable[[AnyRule], AnyRule]:
         raise InputError('shape_rule takes the names of ops, as in @vs.shape_rule("MyCustomOp").')
 
     def register(rule: AnyRule) -> AnyRule:
-        serving = rule if is_ours(getattr(rule, "__module__", "")) else comparing_sizes(rule)
+        serving = rule if getattr(rule, "__module__", "").startswith("jupyter_varshape.") else in_sizes(rule)
         RULES.update(dict.fromkeys(" ".join(ops).split(), serving))
         return rule
 

@@ -4,6 +4,14 @@ from collections.abc import Sequence
 from math import prod
 
 from jupyter_varshape.graph.values import ITEM_BYTES
+from jupyter_varshape.rules.maps import (
+    SAME,
+    Picked,
+    Same,
+    Spread,
+    Window,
+    kept,
+)
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import shape_rule
 from jupyter_varshape.rules.tensor import DATA, Shape, Tensor
@@ -21,6 +29,7 @@ def reshape(op: Op) -> Tensor:
         unknown = op.unknown_size("the shape of its input is unknown")
         return op.result(tuple(unknown if size == -1 else size for size in target))
     shape = reshaped(op, source, target)
+    op.reads(0, "regrouped", copies=True)
     if -1 in target and op.depends & DATA and shape[axis := target.index(-1)] not in source[:1]:
         op.facts.folds.append((op.outer or op.node, axis, shape[axis]))
     return op.moved(shape)
@@ -71,6 +80,7 @@ def _as_multiples(op: Op, sizes: Sequence[Dim], others: Sequence[Dim]) -> Sequen
 def expand_dims(op: Op) -> Tensor:
     shape = op.input(0).shape
     axis = op.input(1).axis(len(shape) + 1)
+    op.reads(0, kept(at + (at >= axis) for at in range(len(shape))), copies=True)
     return op.moved((*shape[:axis], 1, *shape[axis:]))
 
 
@@ -86,13 +96,19 @@ def squeeze(op: Op) -> Tensor:
     if not listed:
         declared = [(axis, size) for axis, size in enumerate(shape) if "data" not in origins(size)]
         axes = {axis for axis, size in declared if op.decide(equal(size, 1))}
-    return op.moved(tuple(size for axis, size in enumerate(shape) if axis not in axes))
+    left = [axis for axis in range(len(shape)) if axis not in axes]
+    op.reads(
+        0, [Same(to=left.index(at)) if at in left else Picked() for at in range(len(shape))], copies=True
+    )
+    return op.moved(tuple(shape[axis] for axis in left))
 
 
 @shape_rule("Transpose ConjugateTranspose")
 def transpose(op: Op) -> Tensor:
     order = op.input(1).constants()
     shape = op.input(0).with_rank(len(order))
+    order = [axis + len(order) if axis < 0 else axis for axis in order]
+    op.reads(0, kept(map(order.index, range(len(order)))), copies=op.node.op == "Transpose")
     return op.moved(tuple(shape[axis] for axis in order), lambda value: value.transpose(order))
 
 
@@ -104,6 +120,7 @@ def invert_permutation(op: Op) -> Tensor:
 @shape_rule("Bitcast")
 def bitcast(op: Op) -> Shape:
     shape, before, after = op.input(0).shape, ITEM_BYTES[op.attr("T")], ITEM_BYTES[op.attr("type")]
+    op.reads_leading(0, before < after)
     if before < after:
         op.require_equal(shape[-1], after // before)
         return shape[:-1]
@@ -116,6 +133,7 @@ def space_to_depth(op: Op) -> Shape:
     n, h, w, c = op.input(0).as_nhwc()
     op.require_divisible(h, block)
     op.require_divisible(w, block)
+    op.reads_map(0, [Window(block, block, spare=0)] * 2)
     return op.from_nhwc(n, h // block, w // block, c * block**2)
 
 
@@ -124,6 +142,7 @@ def depth_to_space(op: Op) -> Shape:
     block = op.attr("block_size")
     n, h, w, c = op.input(0).as_nhwc()
     op.require_divisible(c, block**2)
+    op.reads_map(0, [Spread(block, block)] * 2)
     return op.from_nhwc(n, h * block, w * block, c // block**2)
 
 
@@ -132,24 +151,40 @@ def blocks_of(op: Op) -> list[int]:
 
 
 @shape_rule("SpaceToBatchND SpaceToBatch")
-def space_to_batch(op: Op) -> Shape:
-    blocks = blocks_of(op)
+def space_to_batch(op: Op) -> Tensor:
+    blocks, pads = blocks_of(op), op.input(-1).pairs()
     n, *sizes = op.input(0).with_rank_at_least(len(blocks) + 1)
-    for axis, (block, (before, after)) in enumerate(zip(blocks, op.input(-1).pairs(), strict=True)):
+    for axis, (block, (before, after)) in enumerate(zip(blocks, pads, strict=True)):
         padded = sizes[axis] + before + after
         reason = "a {noun} of {0} with its padding of {1} is not a multiple of {2}"
         cause = "constant" if isinstance(after, int) else ""
         op.require(divisible(padded, block), reason, sizes[axis], before + after, block, cause=cause)
         sizes[axis] = padded // block
-    return (n * product(blocks), *sizes)
+    whole, split, dealt, order = _dealing(n, sizes, blocks)
+    shifts = [Window(before=before) for before, _ in pads]
+    stage = op.copied(0, whole, [SAME, *shifts, *[SAME] * (len(sizes) - len(blocks))])
+    stage = op.copied(op.copied(stage, split, "regrouped"), dealt, kept(map(order.index, range(len(order)))))
+    return op.copied(stage, (n * product(blocks), *sizes), "regrouped")
+
+
+def _dealing(n: Dim, sizes: Sequence[Dim], blocks: Sequence[int]) -> tuple[Shape, Shape, Shape, list[int]]:
+    """A map's shape in space, cut into blocks, and with the blocks in front, and the order that does that."""
+    pairs, rest = list(zip(sizes, blocks, strict=False)), sizes[len(blocks) :]
+    split: Shape = (n, *sum(pairs, ()), *rest)
+    inner = range(2, 2 * len(blocks) + 1, 2)
+    order = [*inner, *(axis for axis in range(len(split)) if axis not in inner)]
+    return (n, *(size * block for size, block in pairs), *rest), split, tuple(split[a] for a in order), order
 
 
 @shape_rule("BatchToSpaceND BatchToSpace")
-def batch_to_space(op: Op) -> Shape:
-    blocks = blocks_of(op)
+def batch_to_space(op: Op) -> Tensor:
+    blocks, crops = blocks_of(op), op.input(-1).pairs()
     n, *sizes = op.input(0).with_rank_at_least(len(blocks) + 1)
     op.require_divisible(n, product(blocks))
-    for axis, (block, (before, after)) in enumerate(zip(blocks, op.input(-1).pairs(), strict=True)):
+    whole, split, dealt, order = _dealing(n // product(blocks), sizes, blocks)
+    stage = op.copied(op.copied(op.copied(0, dealt, "regrouped"), split, kept(order)), whole, "regrouped")
+    for axis, (block, (before, after)) in enumerate(zip(blocks, crops, strict=True)):
         op.require_at_least(sizes[axis] * block, before + after)
         sizes[axis] = sizes[axis] * block - before - after
-    return (n // product(blocks), *sizes)
+    shifts = [Window(before=-before) for before, _ in crops]
+    return op.copied(stage, (whole[0], *sizes), [SAME, *shifts, *[SAME] * (len(sizes) - len(blocks))])

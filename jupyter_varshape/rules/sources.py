@@ -7,6 +7,9 @@ from math import inf
 import numpy as np
 
 from jupyter_varshape.graph.values import SavedShape, shape_of
+from jupyter_varshape.rules.maps import (
+    kept,
+)
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result, shape_rule
 from jupyter_varshape.rules.tensor import DATA, SIZES, WEIGHTS, Extent, Shape, Tensor, is_small, objects
@@ -104,6 +107,7 @@ def rank(op: Op) -> Tensor:
 @shape_rule("Fill")
 def fill(op: Op) -> Tensor:
     sizes = op.input(0).as_shape()
+    op.reads(1, "pointwise", copies=True)
     return op.moved(sizes, lambda element: np.broadcast_to(element, sizes), 1)  # type: ignore[arg-type]
 
 
@@ -134,6 +138,10 @@ def algorithm(_: Op) -> Shape:
 
 @shape_rule("Range")
 def range_(op: Op) -> Result:
+    op.reads(0, ())
+    op.reads(2, ())
+    op.input(1).as_measure()
+    op.reads_sizes_only(counts=[0])
     if "int" not in op.attr("Tidx"):
         return _float_range(op)
     start, limit, step = (each.integer() for each in op.inputs)
@@ -189,4 +197,6 @@ def linspace(op: Op) -> Shape:
 def one_hot(op: Op) -> Shape:
     indices, axis = op.input(0).shape, op.attr("axis")
     axis = len(indices) if axis < 0 else axis
+    op.reads(0, kept(at + (at >= axis) for at in range(len(indices))))
+    op.reads_sizes_only(counts=[axis])
     return (*indices[:axis], *op.input(1).as_shape(), *indices[axis:])

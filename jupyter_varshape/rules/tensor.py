@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, TypeAlias, TypeGuard
 import numpy as np
 
 from jupyter_varshape.graph.values import DTYPE_NAMES, array_of
-from jupyter_varshape.symbolic.expr import Dim, Expr
+from jupyter_varshape.rules.origin import LoopResult, Origin
+from jupyter_varshape.symbolic.expr import Dim, Expr, origins
 
 Shape: TypeAlias = tuple[Dim, ...]
 
@@ -26,9 +27,10 @@ class Extent(NamedTuple):
     high: Dim
     exact: bool = True
     step: int = 0  # if not 0, the elements count up by this from `low`, as those of a Range do
+    grid: tuple[tuple[Dim, int], ...] = ()  # or by a step of its own along each of these lengths
 
     def shuffled(self) -> Extent:
-        return self._replace(step=0)
+        return self._replace(step=0, grid=())
 
     def of_a_part(self) -> Extent:
         return Extent(self.low, self.high, self.low == self.high)
@@ -40,7 +42,7 @@ class Tensor:
     `handle` is what a resource or variant stands for: a variable's tensor, or a list.
     """
 
-    __slots__ = ("_extent", "_proto", "_value", "depends", "handle", "shape")
+    __slots__ = ("_extent", "_proto", "_value", "depends", "handle", "origin", "shape")
 
     def __init__(
         self,
@@ -53,6 +55,7 @@ class Tensor:
     ) -> None:
         self.shape, self.depends, self.handle = shape, depends, handle
         self._value, self._extent, self._proto = value, extent, proto
+        self.origin: Origin | LoopResult | None = None
 
     @property
     def value(self) -> np.ndarray | None:
@@ -70,6 +73,15 @@ class Tensor:
     def opaque(self) -> bool:
         """Whether nothing can be known of its elements. It is quick to ask, as most tensors are."""
         return bool(self.depends & ~SIZES) and self._value is None and self._extent is None
+
+    @property
+    def is_formula(self) -> bool:
+        """Whether each element is known, as a formula in the sizes."""
+        return self._value is not None and all(origins(each) <= {"axis"} for each in self._value.flat)
+
+    @property
+    def follows_from_sizes(self) -> bool:
+        return not self.depends & DATA or self.is_formula
 
     def constant(self, limit: int = _MAX_SCANNED) -> np.ndarray | None:
         """The elements of a Const."""
@@ -101,6 +113,23 @@ class Tensor:
         if extent and extent.step and shape and all(size == 1 for size in shape[1:]):
             return extent if extent.high == extent.low + (shape[0] - 1) * extent.step else None
         return None
+
+    @property
+    def grid(self) -> tuple[Dim, tuple[int, ...]] | None:
+        """The first element and the step along each axis, of integers that count up evenly."""
+        if self.shape is None or (extent := self.extent) is None:
+            return None
+        if (array := self.constant() if self.value is None else self.value) is not None:
+            steps = [set(np.diff(array, axis=axis).ravel().tolist()) or {0} for axis in range(array.ndim)]
+            is_even = all(len(each) == 1 and min(each) >= 0 for each in steps)
+            return (extent.low, tuple(map(min, steps))) if is_even else None
+        lengths = [size for size in self.shape if size != 1]
+        grid = extent.grid or [(size, extent.step) for size in lengths]
+        rise = sum((size - 1) * step for size, step in grid)
+        if [size for size, _ in grid] != lengths or extent.high != extent.low + rise:
+            return None
+        along = (step for _, step in grid)
+        return extent.low, tuple(0 if size == 1 else next(along) for size in self.shape)
 
 
 def is_small(shape: Shape, limit: int = MAX_TRACKED) -> TypeGuard[tuple[int, ...]]:

@@ -16,11 +16,13 @@ from jupyter_varshape.rules.tensor import WEIGHTS, Shape, Tensor
     "StaticRegexFullMatch DecodeBase64 EncodeBase64 UnicodeScript UnicodeTranscode DecodeCompressed ReadFile",
 )
 def per_string(op: Op) -> Tensor:
+    op.reads(0, "pointwise")
     return op.result(op.tensors[0].shape)
 
 
 @shape_rule("StringJoin")
 def join(op: Op) -> Shape:
+    op.reads_pointwise()
     return reduce(op.require_same_shape, [each.shape for each in op.inputs if each.rank] or [()])
 
 
@@ -65,6 +67,7 @@ def table(op: Op) -> Tensor:
 
 @shape_rule("LookupTableFind LookupTableFindV2")
 def look_up(op: Op) -> Shape:
+    op.reads_leading(1, 0)
     return (*op.input(1).shape, *(op.tensors[0].handle or ()))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from jupyter_varshape.rules.maps import Edge, Window, same_padding
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.symbolic.conditions import at_least
 from jupyter_varshape.symbolic.expr import Dim, ceil_div
@@ -13,19 +14,33 @@ def spatial(op: Op, attr: str, count: int) -> Sequence[int]:
     return op.to_nhwc(values)[1:-1] if values else [1] * count
 
 
-def spans(window: Sequence[Dim], dilations: Sequence[int]) -> list[Dim]:
-    return [(size - 1) * dilation + 1 for size, dilation in zip(window, dilations, strict=True)]
-
-
-def slide(op: Op, sizes: Sequence[Dim], window: Sequence[Dim], strides: Sequence[int]) -> tuple[Dim, ...]:
-    padding = op.attr("padding")
-    if padding == "SAME":
-        return tuple(size if s == 1 else ceil_div(size, s) for size, s in zip(sizes, strides, strict=True))
-    padded: Sequence[int] = [0] * len(sizes)
+def slide(
+    op: Op,
+    sizes: Sequence[Dim],
+    window: Sequence[Dim],
+    strides: Sequence[int],
+    dilations: Sequence[int] = (),
+    edge: Edge = "zeros",
+) -> tuple[tuple[Dim, ...], list[Window]]:
+    """The result's sizes, and the maps to them."""
+    padding, lengths, maps = op.attr("padding"), [], []
+    pads: Sequence[Sequence[int]] = [(0, 0)] * len(sizes)
     if padding == "EXPLICIT":
         flat = op.attr("explicit_paddings")
-        padded = op.to_nhwc([a + b for a, b in zip(flat[::2], flat[1::2], strict=True)])[1:-1]
-    return tuple(_valid(op, *each) for each in zip(sizes, padded, window, strides, strict=True))
+        pads = op.to_nhwc(list(zip(flat[::2], flat[1::2], strict=True)))[1:-1]
+    for size, taps, stride, dilation, (before, after) in zip(
+        sizes, window, strides, dilations or [1] * len(sizes), pads, strict=True
+    ):
+        span = (taps - 1) * dilation + 1
+        if padding == "SAME":
+            lengths.append(size if stride == 1 else ceil_div(size, stride))
+            maps.append(
+                Window(taps, stride, dilation, same_padding(size, span, stride), edge, stride - 1, True)
+            )
+        else:
+            lengths.append(_valid(op, size, before + after, span, stride))
+            maps.append(Window(taps, stride, dilation, before, edge, before + after - span + stride))
+    return tuple(lengths), maps
 
 
 def _valid(op: Op, size: Dim, padded: int, window: Dim, stride: int) -> Dim:

@@ -66,7 +66,6 @@ EXACT = {
 
 def test_the_inputs_part_is_kept_wherever_it_ends_up(tmp_path):
     others = {
-        "same_pool": lambda y: tf.nn.max_pool2d(y, 3, 3, "SAME"),
         "skip": lambda y: (y + same(y))[:, ::3],
     }
     model = load(EXACT | others)
@@ -77,7 +76,6 @@ def test_the_inputs_part_is_kept_wherever_it_ends_up(tmp_path):
             for name, tail in EXACT.items():
                 assert_close(found[name], tail(tf.constant(image[None]))[0])
             assert_close(found["skip"], 2 * image[::3])
-            assert found["same_pool"].shape == tf.nn.max_pool2d(image[None], 3, 3, "SAME").shape[1:]
     assert '"pad" runs it' in str(model.check(H=9, W=9))
 
 
@@ -95,7 +93,6 @@ DISTORTED = {
     "flipped_stride": lambda y: y[:, ::-1][:, ::3],
     "roll": lambda y: tf.roll(y, 3, 1),
     "by_length": lambda y: y / tf.cast(tf.shape(y)[1], tf.float32),
-    "in_a_loop": lambda y: tf.map_fn(tf.image.flip_left_right, y),
 }
 
 

@@ -1,10 +1,11 @@
-"""Random branching networks: the verdict and every tensor's shape, against real execution.
+"""Random branching networks: the verdict, and every tensor's shape and axis maps, against real execution.
 
 The long run: pytest tests/sweeps/test_networks.py -m slow
 """
 
 import numpy as np
 import pytest
+from disturbance import assert_only_claimed_change
 from execution import Execution, assert_same_tensors
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -36,6 +37,15 @@ def assert_size_agrees(model, execution, n, h, w):
         assert_same_tensors(model.analysis.walk, axes, outcome)
 
 
+def assert_maps_agree(model, execution, h, w):
+    analysis, named = model.analysis, {"N": 1 + model.accepts(N=2, H=h, W=w), "H": h, "W": w}
+    if model.check(**named).finding.numeric is None:
+        sizes, shapes = analysis.accepted.read(named), analysis.declared.model_shapes()
+        assert_only_claimed_change(
+            execution, analysis.walk, shapes, sizes, np.random.default_rng(h), trials=2
+        )
+
+
 def assert_network_agrees(network, sizes):
     graph = network.graph()
     outputs = [f"{op.name}:0" for op in graph.get_operations() if op.name.endswith("_out")]
@@ -53,6 +63,7 @@ def assert_network_agrees(network, sizes):
         if nearest["H"] * nearest["W"] < 20_000:
             assert model.accepts(**nearest)
             assert_size_agrees(model, execution, 1, nearest["H"], nearest["W"])
+            assert_maps_agree(model, execution, nearest["H"], nearest["W"])
 
 
 @pytest.mark.parametrize("count", [40, pytest.param(2_000, marks=pytest.mark.slow)])

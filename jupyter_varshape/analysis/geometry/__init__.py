@@ -1,0 +1,1 @@
+"""What each position of each tensor reads: the rules' axis maps, composed from the inputs on."""
