@@ -9,13 +9,14 @@ from jupyter_varshape.errors import InputError, not_among
 _OTHER_HEADS = re.compile(
     r"|unnamed\d*|(image|img|file|row)?(id|index|idx|width|height|size)|split|subset|fold|notes?|comments?|url"
 )
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "-", "?"}
+_MISSING = re.compile(r"|n/?a|#n/a|nan|<na>|null|none|-|\?|#[\w/]+[!?]", re.IGNORECASE)
+_PLAIN_DIGITS = {0x2212: ord("-")} | {wide: wide - 0xFEE0 for wide in range(0xFF0B, 0xFF1A)}  # full-width
 _TRUTHS = {"true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?\d{1,18}", re.ASCII)
 _NUMBER = re.compile(r"[-+]?(\d{1,18}(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 _CODE = re.compile(r"0\d+")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(e[-+]?\d+)?", re.IGNORECASE)
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,'\u2019\s]\d{3})+([.,]\d+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,'\u2019\xa0\u202f]\d{3})+([.,]\d+)?")
 _WITH_A_UNIT = re.compile(r"[-+]?([$€£¥]\s?-?[\d.,\s]+|[\d.,\s]+[%$€£¥])|\([\d.,]+\)|[\d.,]+-")
 
 
@@ -97,37 +98,58 @@ def _unheaded_columns(table: Table, columns: list[int]) -> list[int]:
 
 def _cell_reader(table: Table, column: int) -> Callable[[str], object]:
     """A column's cells are read alike: 007 makes 7 a name too, and NA is a gap only among numbers."""
-    cells = {row[column].replace("\u2212", "-"): row for row in reversed(table.rows)}
-    present = [cell for cell in cells if cell.lower() not in _MISSING]
+    lines = {_plain(row[column]): row.line for row in reversed(table.rows)}
+    present = sorted((cell for cell in lines if not _MISSING.fullmatch(cell)), key=lines.__getitem__)
     if present and all(cell.lower() in _TRUTHS for cell in present):
         return lambda cell: _TRUTHS.get(cell.lower())
     if any(map(_CODE.fullmatch, present)):
         return lambda cell: cell or None
-    commas = [cell for cell in present if _DECIMAL_COMMA.fullmatch(cell)]
-    has_decimal_commas = (
-        (table.separator == ";" or table.header is not None)
-        and not all(map(_THOUSANDS.fullmatch, commas))
-        and all(_INTEGER.fullmatch(cell) or _DECIMAL_COMMA.fullmatch(cell) for cell in present)
-        and not (
-            table.header and head_key(table.header[column]).endswith(("labels", "classes", "ids", "tags"))
+    comma = "." if _has_decimal_commas(table, column, present) else ","
+    if unclear := _unclear(
+        [cell.replace(",", comma) for cell in present], table.separator == ";" and comma == ","
+    ):
+        cell = present[unclear[0]]
+        raise InputError(
+            f"Line {lines[cell]} of {table.name} has the label {cell!r}, which can be read in more than one "
+            "way. Write plain numbers with a decimal point, and part the columns by commas."
         )
-    )
-    for cell in reversed(present if not has_decimal_commas else []):
-        is_formatted = _THOUSANDS.fullmatch(cell) or _WITH_A_UNIT.fullmatch(cell)
-        if cell in commas or (is_formatted and not _NUMBER.fullmatch(cell)):
-            raise InputError(
-                f"Line {cells[cell].line} of {table.name} has the label {cell!r}, which can be read in more "
-                "than one way. Write plain numbers with a decimal point, and part several by spaces."
-            )
-    is_numeric = bool(present) and (has_decimal_commas or all(_numbers(cell) is not None for cell in present))
+    numbers = {cell: _numbers(cell.replace(",", comma)) for cell in present}
+    is_numeric = bool(numbers) and None not in numbers.values()
 
     def read(cell: str) -> object:
-        if not cell or (is_numeric and cell.lower() in _MISSING):
-            return None
-        numbers = _numbers((cell.replace(",", ".") if has_decimal_commas else cell).replace("\u2212", "-"))
-        return cell if numbers is None else numbers
+        number = numbers.get(_plain(cell))
+        return number if is_numeric or number is not None else cell or None
 
     return read
+
+
+def _plain(cell: str) -> str:
+    return cell.translate(_PLAIN_DIGITS)
+
+
+def _has_decimal_commas(table: Table, column: int, cells: list[str]) -> bool:
+    """Elsewhere a comma may as well part thousands, or several labels."""
+    commas = [cell for cell in cells if not _INTEGER.fullmatch(cell)]
+    head = head_key(table.header[column]) if table.header else ""
+    return (
+        bool(head or table.separator == ";")
+        and not head.endswith(("labels", "classes", "ids", "tags"))
+        and all(map(_DECIMAL_COMMA.fullmatch, commas))
+        and not all(map(_THOUSANDS.fullmatch, commas))
+    )
+
+
+def _unclear(cells: list[str], points_may_part_thousands: bool) -> list[int]:
+    """The places of the cells that are numbers as some country or spreadsheet shows them."""
+    fractions = [at for at, cell in enumerate(cells) if _NUMBER.fullmatch(cell) and "." in cell]
+    if points_may_part_thousands and fractions and all(_THOUSANDS.fullmatch(cells[at]) for at in fractions):
+        return fractions
+    forms = (_DECIMAL_COMMA, _THOUSANDS, _WITH_A_UNIT)
+    return [
+        at
+        for at, cell in enumerate(cells)
+        if not _NUMBER.fullmatch(cell) and any(form.fullmatch(cell) for form in forms)
+    ]
 
 
 def _numbers(cell: str) -> float | tuple[float, ...] | None:

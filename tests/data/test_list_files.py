@@ -44,6 +44,8 @@ def read(tmp_path):
         ("file,score\na.jpg,0,5\nb.jpg,1", [BAD, 1]),
         ("a.jpg,007\nb.jpg,7\nc.jpg,1e3", ["007", "7", "1e3"]),
         ("a.jpg,1.5\nb.jpg,NA\nc.jpg,\u22122", [1.5, None, -2]),
+        ("a.jpg,#DIV/0!\nb.jpg,\uff12", [None, 2]),
+        ("a.jpg 120 450\nb.jpg 7 8", [(120, 450), (7, 8)]),
         ("a.jpg,US\nb.jpg,NA", ["US", "NA"]),
         ("a.jpg,True\nb.jpg,TRUE\nc.jpg,False", [True, True, False]),
         ("'a.jpg','cat'\n#c.jpg,cow\n# gone.jpg,cow\n'b.jpg','dog'", ["cat", "dog"]),
@@ -82,6 +84,7 @@ def test_a_first_row_never_vanishes(read, text, first):
         ("a.jpg\t0,5\nb.jpg\t10,25", "Line 1 .* '0,5'"),
         ("file;price\na.jpg;1,250\nb.jpg;900", "Line 2 .* '1,250'"),
         ("file;labels\na.jpg;1,2\nb.jpg;3", "'1,2'"),
+        ("a.jpg;1.200\nb.jpg;7", "'1.200'"),
         ("a.jpg,12%\nb.jpg,7%", "'12%'"),
         ('file,label\na.jpg,"cat\nb.jpg,dog\nc.jpg,cow', "Line 2 .* quote"),
     ],
@@ -108,7 +111,7 @@ def test_a_data_frame_is_read_as_its_list_file(read, tmp_path):
 
 @pytest.mark.parametrize("rounds", [500, pytest.param(50_000, marks=pytest.mark.slow)])
 def test_any_text_gives_an_input_error_or_every_file_that_starts_a_line(read, rounds):
-    pieces = [*"a.jpg b.jpg #1.jpg file label cat 0 1 007 .5 e9 NA ~ .. / \\ gs: x://".split(), "9" * 5000]
+    pieces = [*"a.jpg b.jpg #1.jpg file label cat 0 1 007 .5 e9 NA ~ .. / \\ ram:".split(), "9" * 5000]
     pieces += [*",,;;\t\t \"'#|\n\n\n\r\0%-\u0663\u00b2\ufeff"]
     choose, accepted = random.Random(0), 0
     for _ in range(rounds):

@@ -14,6 +14,7 @@ from jupyter_varshape.data.readers.stored import Reading, Stored
 from jupyter_varshape.errors import InputError
 
 _BLOCK_VALUES = 2**18
+_WHOLE_BLOCK_VALUES = 2**23  # so that most clips come in one block, and need no joining
 _LOWEST_RATE = 100  # below it, a few stored samples would be resampled into gigabytes
 
 
@@ -28,7 +29,6 @@ def read_audio(file: IO[bytes], reading: Reading) -> Stored:
     """Regions come from one pass through the file, so they are exact. Going back starts it again."""
     frames, own_rate, own_channels = _header(file)
     rate, channels = reading.rate or own_rate, 1 if reading.is_mono else own_channels
-    block = max(_BLOCK_VALUES * min(own_rate, rate) // (rate * own_channels), 1)
     shape = (2 * frames * rate + own_rate) // (2 * own_rate), channels
     blocks: Iterator[NDArray[Any]] = iter(())
     held = np.empty((0, channels), np.float32)
@@ -37,6 +37,8 @@ def read_audio(file: IO[bytes], reading: Reading) -> Stored:
     def read(box: Box) -> NDArray[Any]:
         nonlocal blocks, held, start
         if box[0].start < start:
+            values = _WHOLE_BLOCK_VALUES if box[0] == slice(0, shape[0]) else _BLOCK_VALUES
+            block = max(values * min(own_rate, rate) // (rate * own_channels), 1)
             blocks, held, start = _blocks(file, frames, block, rate, channels), held[:0], 0
         parts, end = [held], start + len(held)
         while end < box[0].stop:
@@ -51,7 +53,7 @@ def read_audio(file: IO[bytes], reading: Reading) -> Stored:
         return held[: box[0].stop - start, box[1]]
 
     def peak_bytes(region: tuple[int, ...]) -> int:
-        return 4 * (3 * prod(region) + 6 * _BLOCK_VALUES)
+        return 4 * (3 * prod(region) + 6 * (_WHOLE_BLOCK_VALUES if region[0] >= shape[0] else _BLOCK_VALUES))
 
     return Stored(LazyArray(shape, held.dtype, "TC", read, peak_bytes), "audio")
 

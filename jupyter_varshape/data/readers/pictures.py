@@ -40,7 +40,9 @@ def from_pillow(image: Image.Image, reading: Reading) -> Stored:
     if image.mode in _NUMBER_MODES or (reading.keeps_indices and image.mode in ("1", "P")):
         mode, dtype = image.mode, np.dtype(_NUMBER_MODES.get(image.mode, "uint8"))
     else:
-        mode = ("L" if image.mode in _GRAY_MODES else "RGB") + "A" * image.has_transparency_data
+        has_alpha = image.has_transparency_data
+        is_gray = image.mode in _GRAY_MODES or (reading.is_mono and not has_alpha)
+        mode = ("L" if is_gray else "RGB") + "A" * has_alpha
         dtype = np.dtype(np.uint8)
     shape = image.height, image.width, Image.getmodebands(mode)
     values = in_one_piece(partial(_pixels, image, mode, dtype), shape, dtype, "HWC")
@@ -53,6 +55,8 @@ def _pixels(image: Image.Image, mode: str, dtype: np.dtype[Any]) -> NDArray[Any]
         # TensorFlow rounds down where Pillow rounds to the nearest, and an export has to agree with `run`.
         *colors, white = ImageChops.invert(image).split()
         image = Image.merge("RGB", [ImageChops.multiply(color, white) for color in colors])
+    if image.mode in ("YCbCr", "LAB", "HSV"):  # whose own way to grey is another, or none
+        image = image.convert("RGB")
     return np.asarray(image if image.mode == mode else image.convert(mode)).astype(dtype, copy=False)
 
 

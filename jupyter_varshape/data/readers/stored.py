@@ -39,7 +39,7 @@ class Reading:
     max_pixels: int = MAX_PIXELS  # for anything that is decoded in one piece
     keeps_indices: bool = False  # a mask's palette indices and bits are its classes
     rate: int | None = None
-    is_mono: bool = False
+    is_mono: bool = False  # grey, or one channel of sound
 
 
 def upright(values: LazyArray, orientation: int) -> LazyArray:
