@@ -12,13 +12,13 @@ from jupyter_varshape.analysis.analysis import Analysis
 from jupyter_varshape.analysis.lengths import Lengths
 from jupyter_varshape.analysis.memory.budget import Amount, budget
 from jupyter_varshape.analysis.memory.needs import MemoryNeeds
-from jupyter_varshape.bridge.interrupts import uninterrupted
+from jupyter_varshape.bridge.importing import import_tensorflow
 from jupyter_varshape.explain.explanation import Verdict
 from jupyter_varshape.explain.table import Row, as_frame
 from jupyter_varshape.formats.reading import is_current
 from jupyter_varshape.formats.source import Source
 from jupyter_varshape.graph.nodes import Graph
-from jupyter_varshape.pipeline.step_rows import step_notes, with_step_rows
+from jupyter_varshape.pipeline.prepare.step_rows import step_notes, with_step_rows
 from jupyter_varshape.recipe import Recipe
 from jupyter_varshape.rewrite.change import Change
 from jupyter_varshape.rewrite.rewriting import Rewriting
@@ -31,9 +31,8 @@ if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
-    from jupyter_varshape.pipeline.calling import Caller
-    from jupyter_varshape.pipeline.feeder import Feeder
-    from jupyter_varshape.pipeline.running import Run
+    from jupyter_varshape.pipeline.pipeline import Pipeline
+    from jupyter_varshape.pipeline.running.run import Run
 
 
 def load(
@@ -203,7 +202,10 @@ class Model:
             source_layout: the order of an image array's axes, where that is not the expected one.
             max_pixels: larger images are refused from their headers.
         """
-        return self._caller(inputs, options)
+        pipeline = self.pipeline.with_options(options)
+        from jupyter_varshape.pipeline.calling import call
+
+        return call(pipeline, inputs)
 
     def run(
         self,
@@ -225,31 +227,24 @@ class Model:
             progress: show a progress bar, the plan of the buckets and the closing summary.
             options: those of a call, such as on_mismatch="pad" and restore=True.
         """
-        with uninterrupted():
-            from jupyter_varshape.pipeline.running import Run
+        pipeline = self.pipeline.with_options(options)
+        from jupyter_varshape.pipeline.running.run import Run
 
-        return Run(self.feeder, source, options, root=root, buckets=buckets, batch=batch, progress=progress)
+        return Run(pipeline, source, root=root, buckets=buckets, batch=batch, progress=progress)
 
     def export(self, path: str | PathLike[str], *, overwrite: bool = False, **options: Any) -> None:
         """Writes a SavedModel that needs only TensorFlow. The options of a call become part of its graph."""
-        with uninterrupted():
-            from jupyter_varshape.export.saving import export
+        pipeline = self.pipeline.with_options(options)
+        from jupyter_varshape.export.saving import export
 
-        export(self.feeder, path, overwrite, options)
-
-    @cached_property
-    def feeder(self) -> Feeder:
-        with uninterrupted():
-            from jupyter_varshape.pipeline.feeder import Feeder
-
-        return Feeder(self.analysis, self.resolver, self._step_notes)
+        export(pipeline, path, overwrite)
 
     @cached_property
-    def _caller(self) -> Caller:
-        with uninterrupted():
-            from jupyter_varshape.pipeline.calling import Caller
+    def pipeline(self) -> Pipeline:
+        import_tensorflow()
+        from jupyter_varshape.pipeline.pipeline import Pipeline
 
-        return Caller(self.feeder)
+        return Pipeline(self.analysis, self.resolver, self._step_notes)
 
 
 def _named(sizes: Mapping[Any, int]) -> dict[str, int]:

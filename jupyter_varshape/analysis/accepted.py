@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from math import inf
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from jupyter_varshape.analysis.declaration import Declaration
+from jupyter_varshape.analysis.size_choice import ArrayOps, choose_size
 from jupyter_varshape.errors import InputError, ShapeError, not_among
 from jupyter_varshape.rules.facts import Requirement
 from jupyter_varshape.spec.steps import constant_size
@@ -150,9 +151,23 @@ class Accepted:
         bound = self.declared.bound
         target = {axis: size for axis, size in given.items() if axis not in bound}
         batch = {axis: size for axis, size in self.with_batch(kept or {}).items() if axis not in given}
-        region = self.for_one if batch == self._single else self.region.fix(batch)
-        found = region.nearest(target, direction)
+        if direction == "up" and not self.left_out(given):
+            found = self.fitted(batch | target, target, grow=True)
+        else:
+            found = (self.for_one if batch == self._single else self.region.fix(batch)).nearest(
+                target, direction
+            )
         return None if found is None else {axis: substitute(bound.get(axis, axis), found) for axis in given}
+
+    def fitted(self, sizes: Sizes, axes: Collection[Expr], grow: bool) -> Sizes | None:
+        """What padding, or else resizing, takes `axes` to. Beyond the search's reach, an export refuses."""
+        chosen = choose_size(self.region, axes, sizes, grow, ArrayOps())
+        found = {axis: int(size) for axis, size in chosen.items()}
+        if not self.region.fix(found).impossible:
+            return found
+        rest = self.region.fix({axis: size for axis, size in sizes.items() if axis not in axes})
+        distant = rest.nearest({axis: sizes[axis] for axis in axes}, "up") if grow else None
+        return None if distant is None else sizes | distant
 
     def require_nearest(self, given: Sizes, direction: Direction) -> Sizes:
         if direction not in _DIRECTIONS:

@@ -7,9 +7,7 @@ import tensorflow as tf
 
 from jupyter_varshape.data.graph_decode import decode_in_graph, require
 from jupyter_varshape.errors import ModelError
-from jupyter_varshape.export.serving import Serving, spec_of
-from jupyter_varshape.pipeline import axis_ops
-from jupyter_varshape.pipeline.preprocess import preprocess
+from jupyter_varshape.pipeline.pipeline import Pipeline
 from jupyter_varshape.spec.steps import Decode
 
 SIZE_SUFFIX = "_size"
@@ -18,18 +16,20 @@ SIZE_SUFFIX = "_size"
 class FusedImages:
     """Takes encoded images, or without `Decode` a padded (N, H, W, C) batch and the true sizes."""
 
-    def __init__(self, serving: Serving) -> None:
-        contract = self._contract = serving.feeder.contract
-        self._serving, self._steps = serving, serving.handling.steps(contract)
-        self._image, self._port = contract.require_image("Preprocessing")
-        self._decodes = isinstance(self._steps[0], Decode)
+    def __init__(self, pipeline: Pipeline, fed: Mapping[str, tf.TensorSpec]) -> None:
+        self._pipeline = pipeline
+        self._image, self._port = pipeline.inputs.require_image("Preprocessing")
+        self._decodes = isinstance(pipeline.steps[0], Decode)
         self.specs = {self._image: tf.TensorSpec([None], tf.string)}
         if not self._decodes:
             self.specs[self._image] = tf.TensorSpec([None, None, None, self._port.channels], tf.float32)
-            self.specs[_size_name(self._image, contract.inputs)] = tf.TensorSpec([None, 2], tf.int32)
-        for name, port in contract.inputs.items():
+            self.specs[_size_name(self._image, pipeline.inputs)] = tf.TensorSpec([None, 2], tf.int32)
+        for name, port in pipeline.inputs.items():
             if name != self._image:
-                self.specs[name] = spec_of(port, open_batch=True)
+                lengths = port.shape and [
+                    None if r == "N" else n for r, n in zip(port.roles, fed[name].shape, strict=True)
+                ]
+                self.specs[name] = tf.TensorSpec(lengths, port.dtype)
 
     def __call__(self, inputs: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         count = tf.shape(inputs[self._image])[0]
@@ -60,7 +60,7 @@ class FusedImages:
             if static[name].is_fully_defined():
                 outputs[name] = kept.stack()
             else:
-                true_sizes = outputs[_size_name(name, self._contract.outputs)] = size.stack()
+                true_sizes = outputs[_size_name(name, self._pipeline.outputs)] = size.stack()
                 outputs[name] = _padded_stack(kept, true_sizes)
         return outputs
 
@@ -89,9 +89,9 @@ class FusedImages:
         return function
 
     def _one(self, inputs: Mapping[str, tf.Tensor], row: tf.Tensor) -> dict[str, tf.Tensor]:
-        contract, image = self._contract, inputs[self._image][row]
+        pipeline, image = self._pipeline, inputs[self._image][row]
         if self._decodes:
-            image = decode_in_graph(image, contract.color, self._serving.handling.max_pixels)
+            image = decode_in_graph(image, pipeline.color, pipeline.options.max_pixels)
         else:
             size = inputs[self._image + SIZE_SUFFIX][row]
             fits = tf.reduce_all((size > 0) & (size <= tf.shape(image)[:2]))
@@ -104,16 +104,10 @@ class FusedImages:
             name: inputs[name]
             if port.batch_axis is None
             else tf.gather(inputs[name], [row], axis=port.batch_axis)
-            for name, port in contract.inputs.items()
+            for name, port in pipeline.inputs.items()
             if name != self._image
         }
-        sample[self._image] = preprocess(image, self._steps, str(self._port.layout), self._port.dtype)
-        outputs = self._serving(sample, self._steps, axis_ops.shape_of(image)[:2])
-        axes = {name: port.batch_axis for name, port in contract.outputs.items()}
-        return {
-            name: each if axes[name] is None else tf.squeeze(each, axes[name])
-            for name, each in outputs.items()
-        }
+        return pipeline.unbatched(pipeline(sample, [image[tf.newaxis]]))
 
 
 def _padded_stack(kept: tf.TensorArray, sizes: tf.Tensor) -> tf.Tensor:

@@ -1,32 +1,23 @@
-"""What an export computes for one batch."""
+"""The signature of an export: the pipeline, traced with open sizes."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import tensorflow as tf
 
-from jupyter_varshape.analysis.port import Port
-from jupyter_varshape.pipeline.feeder import Feeder, Network
-from jupyter_varshape.pipeline.graph_call import call_in_graph
-from jupyter_varshape.pipeline.handling import Handling
-from jupyter_varshape.spec.steps import Step
+from jupyter_varshape.export.fused import FusedImages
+from jupyter_varshape.pipeline.pipeline import Pipeline
 
 
-@dataclass(frozen=True)
-class Serving:
-    feeder: Feeder
-    network: Network
-    handling: Handling
+def add_signature(module: tf.Module, pipeline: Pipeline) -> Any:
+    """Makes `module` callable, and gives the concrete function to save as its signature."""
+    specs = {name: tf.TensorSpec(port.lengths, port.dtype) for name, port in pipeline.inputs.items()}
+    fused = FusedImages(pipeline, specs) if pipeline.steps else None
+    specs = fused.specs if fused else specs
 
-    def __call__(
-        self, inputs: Mapping[str, Any], steps: Sequence[Step] = (), raw_size: Sequence[Any] = ()
-    ) -> dict[str, tf.Tensor]:
-        return call_in_graph(self.feeder, self.network, inputs, self.handling, steps, raw_size)
+    def serve(*tensors: tf.Tensor) -> Any:
+        return (fused or pipeline)(dict(zip(specs, tensors, strict=True)))
 
-
-def spec_of(port: Port, open_batch: bool = False) -> tf.TensorSpec:
-    lengths = port.lengths
-    if lengths and open_batch and port.batch_axis is not None:
-        lengths[port.batch_axis] = None
-    return tf.TensorSpec(lengths, port.dtype)
+    named = [tf.TensorSpec(spec.shape, spec.dtype, name) for name, spec in specs.items()]
+    signature = tf.function(serve, input_signature=named, autograph=False)
+    module.__call__ = module.serve = (fused and fused.taking_ragged(signature)) or signature
+    return signature.get_concrete_function()

@@ -16,10 +16,10 @@ from jupyter_varshape.data.item import Item, image_pixels, image_shape
 from jupyter_varshape.data.labels import Labeller, Labels, with_labels
 from jupyter_varshape.data.sources import PathLike, is_stream, read_images
 from jupyter_varshape.errors import InputError
-from jupyter_varshape.pipeline.ahead import map_ahead
-from jupyter_varshape.pipeline.buckets import Size
-from jupyter_varshape.pipeline.grouping import group_alike
-from jupyter_varshape.pipeline.preprocess import preprocess, to_layout
+from jupyter_varshape.pipeline.prepare.preprocess import preprocess, to_layout
+from jupyter_varshape.pipeline.running.buckets import Size
+from jupyter_varshape.pipeline.running.grouping import group_alike
+from jupyter_varshape.pipeline.running.prefetch import prefetched
 from jupyter_varshape.pipeline.target import Fed, ModelTarget, Target, fit_images
 from jupyter_varshape.spec.steps import constant_size, size_after
 
@@ -134,7 +134,7 @@ def images(
     if labeller:
         spec = spec, tf.TensorSpec(loader.batch_axis + labeller.shape, labeller.dtype)
     dataset = tf.data.Dataset.from_generator(
-        lambda: (each for each in map_ahead(element, epoch()) if each is not None), output_signature=spec
+        lambda: (each for each in prefetched(element, epoch()) if each is not None), output_signature=spec
     )
     if not streams and not skip_bad:
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(len(list(loader.batches(known)))))

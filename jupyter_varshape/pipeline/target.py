@@ -9,16 +9,16 @@ from jupyter_varshape.data.arguments import require_choice
 from jupyter_varshape.data.layout import CANONICAL, ArrayLayout, check_layout
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.pipeline import axis_ops
-from jupyter_varshape.pipeline.buckets import Size
-from jupyter_varshape.pipeline.feeder import Feeder
-from jupyter_varshape.pipeline.step_warnings import step_warnings
+from jupyter_varshape.pipeline.pipeline import Pipeline
+from jupyter_varshape.pipeline.prepare.step_warnings import step_warnings
+from jupyter_varshape.pipeline.running.buckets import Size
 from jupyter_varshape.spec.parser import parse
 from jupyter_varshape.spec.steps import COLORS, Decode, Step, check_order, color_of
 
 
 class Fed(Protocol):
     @property
-    def feeder(self) -> Feeder: ...
+    def pipeline(self) -> Pipeline: ...
 
 
 class Target:
@@ -52,20 +52,19 @@ class Target:
 
 class ModelTarget(Target):
     def __init__(self, model: Fed, on_mismatch: str) -> None:
-        if not isinstance(feeder := getattr(model, "feeder", None), Feeder):
+        if not isinstance(pipeline := getattr(model, "pipeline", None), Pipeline):
             raise InputError(f"model= is a {type(model).__name__}. Give what vs.load returns for it.")
-        self._feeder, contract = feeder, feeder.contract
-        self._on_mismatch = feeder.handling({"on_mismatch": on_mismatch}).on_mismatch
-        self._name, self._port = contract.require_image("model=")
-        if len(contract.inputs) > 1:
+        self._pipeline, self._on_mismatch = pipeline.with_options({"on_mismatch": on_mismatch}), on_mismatch
+        self._name, self._port = pipeline.inputs.require_image("model=")
+        if len(pipeline.inputs) > 1:
             raise InputError(
-                f"The model takes {', '.join(contract.inputs)}, not images alone. Leave out model=."
+                f"The model takes {', '.join(pipeline.inputs)}, not images alone. Leave out model=."
             )
         self.layout, self.dtype = str(self._port.layout), self._port.dtype
-        self.steps, self.color, self.warnings = contract.steps, contract.color, []
+        self.steps, self.color, self.warnings = pipeline.steps, pipeline.color, []
 
     def array_layout(self, given: str | None) -> ArrayLayout:
-        return self._feeder.contract.array_layout(given, bool(self.steps))
+        return self._pipeline.with_options({"source_layout": given}).array_layout
 
     def fitted_size(self, size: Size, channels: int) -> tuple[Size, Size]:
         fed = self._accepted(size, channels, 1, self._on_mismatch)
@@ -75,10 +74,11 @@ class ModelTarget(Target):
         return self._accepted(size, channels, count, "pad")
 
     def _accepted(self, size: Size, channels: int, count: int, on_mismatch: str) -> Size:
-        plan = self._feeder.plan((self._port.image_shape(*size, channels, count),), on_mismatch)
-        if plan.refusal:
-            raise InputError(plan.refusal)
-        return self._port.image_size(plan.fed[self._name])
+        fit = self._pipeline.fitter(on_mismatch).of_numbers((self._port.image_shape(*size, channels, count),))
+        if fit.refusal:
+            raise InputError(fit.refusal)
+        self._pipeline.warn_once(fit.warnings)
+        return self._port.image_size(fit.fed[self._name])
 
 
 def fit_images(batch: tf.Tensor, size: Size, padded: Size) -> tf.Tensor:

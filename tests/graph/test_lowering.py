@@ -6,7 +6,7 @@ import tensorflow as tf
 from formulas import H, W, plain, seeded, sizes, symbolic, truths
 from hypothesis import given
 
-from jupyter_varshape.pipeline.graph_formulas import evaluate
+from jupyter_varshape.pipeline.formulas import evaluate
 from jupyter_varshape.symbolic import reals
 
 HEIGHTS, WIDTHS = np.random.default_rng(0).integers(1, 40, (2, 30)).tolist()

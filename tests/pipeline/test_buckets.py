@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from jupyter_varshape.errors import InputError
-from jupyter_varshape.pipeline.buckets import plan_buckets
+from jupyter_varshape.pipeline.running.buckets import plan_buckets
 
 
 def up_to_16(height, width):

@@ -4,8 +4,8 @@ import tensorflow as tf
 from PIL import Image
 
 from jupyter_varshape.errors import InputError, SpecError
-from jupyter_varshape.pipeline.preprocess import preprocess
-from jupyter_varshape.pipeline.step_warnings import step_warnings
+from jupyter_varshape.pipeline.prepare.preprocess import preprocess
+from jupyter_varshape.pipeline.prepare.step_warnings import step_warnings
 from jupyter_varshape.spec.steps import CenterCrop, Normalize, Rescale, Resize, ToTensor, size_after
 
 NOISE = np.random.default_rng(0).integers(0, 256, (45, 70, 3), dtype=np.uint8)

@@ -2,9 +2,14 @@
 
 from math import log
 
+import numpy as np
 import pytest
+import tensorflow as tf
+from zoo import signature_of
 
-from jupyter_varshape.pipeline.size_choice import choose_size
+import jupyter_varshape as vs
+from jupyter_varshape.analysis.size_choice import ArrayOps, choose_size
+from jupyter_varshape.pipeline.formulas import ON_TENSORS
 from jupyter_varshape.symbolic.conditions import any_of, at_least, divisible, equal, less
 from jupyter_varshape.symbolic.expr import symbol
 from jupyter_varshape.symbolic.region import Region
@@ -22,11 +27,47 @@ SETS = {
 }
 
 
+def chosen(region, given, grow):
+    """What NumPy chooses, once TensorFlow's ops have been seen to choose the same."""
+    found = choose_size(region, given, given, grow, ArrayOps())
+    in_graph = choose_size(
+        region, given, {a: tf.constant(size) for a, size in given.items()}, grow, ON_TENSORS
+    )
+    assert list(map(int, found.values())) == list(map(int, in_graph.values()))
+    return tuple(map(int, found.values()))
+
+
 @pytest.mark.parametrize("name", SETS)
 def test_padding_takes_the_next_size_and_resizing_the_nearest_in_ratio(name):
     region, members = Region(SETS[name](H)), [size for size in range(1, 300) if all(SETS[name](size))]
     for size in [*range(1, 45, 3), 64, 65, 201]:
-        assert int(choose_size(region, [H], {H: size}, grow=True)[H]) == min(m for m in members if m >= size)
-        found = int(choose_size(region, [H], {H: size}, grow=False)[H])
+        assert chosen(region, {H: size}, grow=True) == (min(m for m in members if m >= size),)
+        (found,) = chosen(region, {H: size}, grow=False)
         assert found in members
         assert abs(log(found / size)) == pytest.approx(min(abs(log(each / size)) for each in members))
+
+
+TIES = {
+    "H == W": lambda h, w: h == w,
+    "H == 2 * W": lambda h, w: h == 2 * w,
+    "H % 8 == 0, W % 8 == 0, H * W >= 2000": lambda h, w: (h % 8 == 0) & (w % 8 == 0) & (h * w >= 2000),
+    "(H + W) % 16 == 0": lambda h, w: (h + w) % 16 == 0,
+    "(H * W) % 64 == 0": lambda h, w: h * w % 64 == 0,
+    "(H // 16) * (W // 16) == 196": lambda h, w: (h // 16) * (w // 16) == 196,
+}
+
+
+@pytest.mark.parametrize("tie", TIES)
+def test_check_nearest_a_call_and_an_export_name_the_closest_size(tie, tmp_path):
+    fed_size = tf.function(lambda x: tf.shape(x)[1:], [tf.TensorSpec([None, None, None], name="x")])
+    model = vs.load(fed_size, f"(N, H?, W?)\nwhere {tie}")
+    with pytest.warns(UserWarning, match="padded"):
+        model.export(tmp_path / "1", on_mismatch="pad")
+    exported, accepted = signature_of(tmp_path / "1"), np.argwhere(TIES[tie](*np.ogrid[:1500, :1500]))
+    for height, width in (17, 30), (33, 21), (50, 9), (17, 700):
+        size, image = model.nearest(H=height, W=width, direction="up"), np.zeros((1, height, width))
+        assert model.check(H=height, W=width).nearest[-1] == size
+        for outputs in model(image, on_mismatch="pad"), exported(image):
+            assert list(outputs["output_0"]) == list(size.values())
+        gaps = accepted[(accepted >= (height, width)).all(1)] - (height, width)
+        assert (size["H"] - height) ** 2 + (size["W"] - width) ** 2 == (gaps**2).sum(1).min()

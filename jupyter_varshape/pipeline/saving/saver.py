@@ -19,7 +19,7 @@ from jupyter_varshape.pipeline.saving.folder import ResultFolder
 from jupyter_varshape.pipeline.saving.index import Entry
 
 if TYPE_CHECKING:
-    from jupyter_varshape.pipeline.running import Run
+    from jupyter_varshape.pipeline.running.run import Run
 
 _ELSEWHERE = "Choose another folder, or replace them with overwrite=True."
 

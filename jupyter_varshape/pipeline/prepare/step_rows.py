@@ -8,9 +8,8 @@ from jupyter_varshape.analysis.analysis import Analysis
 from jupyter_varshape.analysis.port import Port
 from jupyter_varshape.errors import SpecError
 from jupyter_varshape.explain.table import Row
-from jupyter_varshape.pipeline.contract import Contract
-from jupyter_varshape.pipeline.habits import Habits
-from jupyter_varshape.pipeline.step_warnings import step_warnings
+from jupyter_varshape.pipeline.inputs import Inputs
+from jupyter_varshape.pipeline.prepare.step_warnings import rescales_pixels, step_warnings
 from jupyter_varshape.spec.steps import (
     Batchify,
     CenterCrop,
@@ -20,6 +19,7 @@ from jupyter_varshape.spec.steps import (
     Resize,
     Step,
     ToTensor,
+    color_of,
     constant_size,
 )
 from jupyter_varshape.symbolic.printing import show_shape
@@ -29,19 +29,18 @@ def with_step_rows(analysis: Analysis, level: str, given: Sizes) -> tuple[dict[s
     """The table's columns with the steps in front, and the sizes that it is for."""
     columns, sizes = analysis.columns(level, given)
     if analysis.steps:
-        contract = Contract(analysis)
-        rows = _rows(contract, analysis.input_shapes(sizes)[str(contract.image)] or ())
+        name, port = _image_input(analysis)
+        rows = _rows(analysis.steps, port, analysis.input_shapes(sizes)[name] or ())
         columns = {name: [*(getattr(row, name) for row in rows), *rest] for name, rest in columns.items()}
     return columns, sizes
 
 
-def _rows(contract: Contract, fed: Sequence[int]) -> list[Row]:
+def _rows(declared: Sequence[Step], port: Port, fed: Sequence[int]) -> list[Row]:
     """`fed` is the shape of the image input.
 
     The raw image's size, h x w, is not known: numbers begin with a set size, or else with the last resizing.
     """
-    port = _image_port(contract)
-    steps = list(contract.steps)
+    steps = list(declared)
     if not any(isinstance(step, Batchify) for step in steps):
         steps.append(Batchify())
     formulas: dict[str | None, Any] = dict(zip(port.roles, port.shape or (), strict=True))
@@ -71,41 +70,32 @@ def step_notes(analysis: Analysis) -> list[str]:
     """What looks wrong with the steps. Those that cannot work with this model raise."""
     if not analysis.steps:
         return []
-    contract = Contract(analysis)
-    port, notes = _image_port(contract), step_warnings(contract.steps, Habits(contract).rescales)
+    (name, port), steps = _image_input(analysis), analysis.steps
+    notes = step_warnings(steps, rescales_pixels(analysis.walk, name))
     if "float" not in port.dtype:
         if port.dtype == "int8" or not port.dtype.startswith(("int", "uint")):
             raise SpecError(
                 f"The model takes {port.dtype}, which cannot hold pixels. Remove the preprocess line."
             )
-        for step in (step for step in contract.steps if isinstance(step, ToTensor | Rescale | Normalize)):
+        for step in (step for step in steps if isinstance(step, ToTensor | Rescale | Normalize)):
             raise SpecError(f"{step} gives fractions, but the model takes {port.dtype}. Remove the step.")
-    channels = Decode(contract.color).channels
-    if (
-        isinstance(contract.steps[0], Decode)
-        and contract.steps[0].color
-        and port.channels not in (channels, None)
-    ):
+    channels = Decode(color_of(steps)).channels
+    if isinstance(steps[0], Decode) and steps[0].color and port.channels not in (channels, None):
         mend = {1: 'Write Decode(color="gray").', 3: "Write Decode()."}.get(port.channels or 0)
         raise SpecError(
-            f"{contract.steps[0]} gives {channels} channels, but the model takes {port.channels}. "
+            f"{steps[0]} gives {channels} channels, but the model takes {port.channels}. "
             f"{mend or 'Remove the step, and give arrays.'}"
         )
-    if (size := constant_size(contract.steps)) and len(contract.inputs) == 1:
+    if (size := constant_size(steps)) and len(analysis.inputs) == 1:
         count = port.batch_length if isinstance(port.batch_length, int) else 1
         shape = port.image_shape(*size, port.channels or channels, count)
-        if refusal := contract.refusal({str(contract.image): shape}):
+        if refusal := analysis.refusal({name: shape}):
             notes.append(f"The steps give {size[0]} x {size[1]}, which is refused: {refusal.splitlines()[0]}")
     return notes
 
 
-def _image_port(contract: Contract) -> Port:
-    if contract.image is None:
-        raise SpecError(
-            "The preprocess line needs a model with exactly one image input. Name the axes of that input, "
-            "and of no other, as in (N, H?, W?, C)."
-        )
-    return contract.inputs[contract.image]
+def _image_input(analysis: Analysis) -> tuple[str, Port]:
+    return Inputs(analysis.inputs).require_image("The preprocess line", SpecError)
 
 
 def _size_text(step: Step, before: tuple[str, str]) -> tuple[str, str]:

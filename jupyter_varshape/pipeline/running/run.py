@@ -2,8 +2,8 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
 from math import prod
 from operator import length_hint
 from time import perf_counter
@@ -17,12 +17,14 @@ from jupyter_varshape.data.item import Item
 from jupyter_varshape.data.sources import PathLike
 from jupyter_varshape.errors import InputError, VarshapeError
 from jupyter_varshape.paths import locate
-from jupyter_varshape.pipeline.ahead import Budget, map_ahead
-from jupyter_varshape.pipeline.bucketing import Bucketing
-from jupyter_varshape.pipeline.feeder import Feeder, Plan, ShapeKey
-from jupyter_varshape.pipeline.grouping import group_alike
+from jupyter_varshape.pipeline.inputs import ShapeKey
+from jupyter_varshape.pipeline.pipeline import Pipeline
+from jupyter_varshape.pipeline.prepare.fitting import Fit
 from jupyter_varshape.pipeline.results import Result, Summary
-from jupyter_varshape.pipeline.samples import Sample, Samples
+from jupyter_varshape.pipeline.running.bucketing import Bucketing
+from jupyter_varshape.pipeline.running.grouping import group_alike
+from jupyter_varshape.pipeline.running.prefetch import Budget, prefetched
+from jupyter_varshape.pipeline.running.samples import Sample, Samples
 from jupyter_varshape.pipeline.saving.digests import model_digest
 from jupyter_varshape.pipeline.saving.saver import Saver
 
@@ -42,8 +44,8 @@ class _Task:
     sample: Sample | None = None
     error: str | None = None
     outputs: dict[str, Any] | None = None
-    fed: Plan | None = None
-    extremes: tuple[float, ...] = field(default=())
+    fit: Fit | None = None
+    extremes: tuple[float, ...] = ()
 
 
 class Run(Iterator[Result]):
@@ -51,28 +53,26 @@ class Run(Iterator[Result]):
 
     def __init__(
         self,
-        feeder: Feeder,
+        pipeline: Pipeline,
         source: object,
-        options: Mapping[str, Any],
         *,
         root: PathLike | None,
         buckets: int | None,
         batch: int | None,
         progress: bool,
     ) -> None:
-        resolver, self._handling = feeder.resolver, feeder.handling(options)
-        samples = Samples(feeder, self._handling, root)
+        resolver, samples = pipeline.resolver, Samples(pipeline, root)
         if batch is not None:
             require_count("batch", batch)
         elif buckets is not None or resolver.jit or resolver.policy == "per-shape":
             batch = 1  # every further batch size would cost a trace or a compile
-        self._feeder, self._resolver, self._samples = feeder, resolver, samples
-        self._batch = 1 if resolver.keeps_state or not feeder.habits.keeps_samples_apart else batch
+        self._pipeline, self._resolver, self._samples = pipeline, resolver, samples
+        self._batch = 1 if resolver.keeps_state or not pipeline.keeps_samples_apart() else batch
         self._in_flight = Budget(_IN_FLIGHT_ELEMENTS)
         self._latest: object = None
         self._source, self._progress, self._has_begun = source, progress, False
         self._items = samples.read(source)
-        self._bucketing = None if buckets is None else Bucketing(feeder, buckets, self._census(source))
+        self._bucketing = None if buckets is None else Bucketing(pipeline, buckets, self._census(source))
         self.plan = self._bucketing and self._bucketing.plan
         if self.plan and progress:
             print(self.plan, file=_channel())
@@ -116,12 +116,11 @@ class Run(Iterator[Result]):
     @property
     def settings(self) -> dict[str, Any]:
         """All that decides what an item's result is, as plain data."""
-        contract = self._feeder.contract
         return {
             "model": model_digest(self._resolver.source),
             "outputs": self.output_axes,
-            "steps": list(map(str, self._handling.steps(contract))),
-            **{name: getattr(self._handling, name) for name in _OPTIONS_IN_RESULTS},
+            "steps": list(map(str, self._pipeline.steps)),
+            **{name: getattr(self._pipeline.options, name) for name in _OPTIONS_IN_RESULTS},
         }
 
     @property
@@ -129,7 +128,7 @@ class Run(Iterator[Result]):
         """Such as "CHW", for each output as a result has it."""
         return {
             name: "".join(map(str, port.roles)).replace("N", "") if all(port.roles) else None
-            for name, port in self._feeder.contract.outputs.items()
+            for name, port in self._pipeline.outputs.items()
         }
 
     def _census(self, source: object) -> Counter[ShapeKey]:
@@ -153,8 +152,8 @@ class Run(Iterator[Result]):
             for task in self._in_order(items):
                 result = Result(task.item.key, task.outputs, task.error, task.item.label)
                 summary.count(result)
-                if task.sample and task.fed:
-                    self._tally(task.sample, task.fed, task.extremes)
+                if task.sample and task.fit:
+                    self._tally(task.sample, task.fit, task.extremes)
                 summary.seconds = perf_counter() - start
                 summary.traces, summary.compiles = stats.traces - traces, stats.compiles - compiles
                 bar.update(summary.items + summary.saved_before - bar.n)
@@ -162,14 +161,14 @@ class Run(Iterator[Result]):
         if progress:
             print(summary, file=_channel())
 
-    def _tally(self, sample: Sample, plan: Plan, extremes: tuple[float, ...]) -> None:
-        summary, fed = self.summary, sum(map(prod, plan.fed.values()))
+    def _tally(self, sample: Sample, fit: Fit, extremes: tuple[float, ...]) -> None:
+        summary, fed = self.summary, sum(map(prod, fit.fed.values()))
         summary.sizes[sample.raw_shape[:2] or sample.shapes] += 1
         summary.elements_fed += fed
-        if plan.fitter and plan.fitter.pads:
+        if fit.method == "pad":
             summary.padded += 1
             summary.elements_added += fed - _elements(sample)
-        elif plan.fitter:
+        elif fit.method:
             summary.resized += 1
         summary.lowest, summary.highest = min([summary.lowest, *extremes]), max([summary.highest, *extremes])
 
@@ -180,7 +179,7 @@ class Run(Iterator[Result]):
         is_sequential = self._resolver.keeps_state
         waiting: dict[int, _Task] = {}
         wanted = 0
-        for group in map(self._complete, groups) if is_sequential else map_ahead(self._complete, groups):
+        for group in map(self._complete, groups) if is_sequential else prefetched(self._complete, groups):
             waiting.update((task.index, task) for task in group)
             while wanted in waiting:
                 yield waiting.pop(wanted)
@@ -201,66 +200,61 @@ class Run(Iterator[Result]):
         wanted = self._batch or min(_BATCH_ELEMENTS // max(_elements(task.sample), 1), _LARGEST_BATCH)
         return max(wanted, 1)
 
-    def _plan(self, shapes: ShapeKey, count: int = 1) -> Plan:
+    def _fit(self, shapes: ShapeKey, count: int = 1) -> Fit:
         if count > 1:
-            axes = [port.batch_axis for port in self._feeder.contract.inputs.values()]
+            axes = [port.batch_axis for port in self._pipeline.inputs.values()]
             shapes = tuple(
                 tuple(count if at == axis else length for at, length in enumerate(shape))
                 for shape, axis in zip(shapes, axes, strict=True)
             )
-        plan = (self._bucketing and self._bucketing.plan_for(shapes)) or self._feeder.plan(
-            shapes, self._handling.on_mismatch
-        )
-        return plan if self._handling.check or not plan.refusal else Plan(plan.fed)
+        return (self._bucketing and self._bucketing.fit(shapes)) or self._pipeline.fit(shapes)
 
     def _complete(self, group: list[_Task]) -> list[_Task]:
         """Gives each task its outputs or its error."""
         if not group[0].sample:
             return group
-        plan, ready = self._plan(group[0].sample.shapes), {}
-        if not plan.refusal:
+        fit, ready = self._fit(group[0].sample.shapes), []
+        if not fit.refusal:
             self._resolver.load()  # a model that cannot be loaded ends the run, and fails no item
         for task in group:
             assert task.sample
             try:
-                if plan.refusal:
-                    raise InputError(plan.refusal)
-                ready[task.index] = task, self._samples.decoded(task.sample)
+                if fit.refusal:
+                    raise InputError(fit.refusal)
+                ready.append((task, self._samples.decoded(task.sample)))
             except InputError as error:
                 task.error = str(error)
-        self._run_or_split(list(ready.values()), plan)
+        self._run_or_split(ready)
         return group
 
-    def _run_or_split(self, ready: list[tuple[_Task, Sample]], single: Plan) -> None:
+    def _run_or_split(self, ready: list[tuple[_Task, Sample]]) -> None:
         """A batch that is refused or raises is halved, until the sample at fault stands alone."""
         try:
             if ready:
-                self._run(ready, single)
+                self._run(ready)
         except VarshapeError as error:
             if len(ready) == 1:
                 ready[0][0].error = str(error)
             else:
-                self._run_or_split(ready[: len(ready) // 2], single)
-                self._run_or_split(ready[len(ready) // 2 :], single)
+                self._run_or_split(ready[: len(ready) // 2])
+                self._run_or_split(ready[len(ready) // 2 :])
 
-    def _run(self, ready: list[tuple[_Task, Sample]], single: Plan) -> None:
-        feeder, samples = self._feeder, [sample for _, sample in ready]
-        plan = self._plan(samples[0].shapes, len(ready))
-        inputs = self._samples.batch(samples)
-        fitted = feeder.fit(inputs, plan, self._handling)
+    def _run(self, ready: list[tuple[_Task, Sample]]) -> None:
+        pipeline, samples = self._pipeline, [sample for _, sample in ready]
+        fit, alone = self._fit(samples[0].shapes, len(ready)), self._fit(samples[0].shapes)
+        batch = pipeline.prepare(*self._samples.batch(samples), fit)
         # An own function pays for its trace and its memory only where one shape prevails.
-        recurs, self._latest = plan.fed == self._latest, plan.fed
-        with self._in_flight.spent(sum(map(prod, plan.fed.values()))):
-            outputs = feeder.execute(fitted, plan, recurs)
+        recurs, self._latest = fit.fed == self._latest, fit.fed
+        with self._in_flight.spent(sum(map(prod, fit.fed.values()))):
+            outputs = pipeline.execute(batch, recurs)
         arrays = {name: np.asarray(tensor) for name, tensor in outputs.items()}
-        axes = {name: port.batch_axis for name, port in feeder.contract.outputs.items()}
-        extremes = _extremes(inputs[self._samples.image or next(iter(inputs))]) if inputs else ()
+        axes = {name: port.batch_axis for name, port in pipeline.analysis.outputs.items()}
+        extremes = _extremes(batch.unfitted.get(self._samples.image or next(iter(pipeline.inputs), "")))
         for row, (task, sample) in enumerate(ready):
             own = {name: _row(array, axes[name], row, len(ready)) for name, array in arrays.items()}
-            if self._handling.restore:
-                own = feeder.restore(own, self._samples.steps, sample.raw_shape[:2], plan.resized)
-            task.outputs = {name: _unbatched(np.array(array), axes[name]) for name, array in own.items()}
-            task.fed, task.extremes = single, extremes
+            own = pipeline.finish(own, fit, sample.raw_shape[:2])
+            task.outputs = pipeline.unbatched({name: np.array(array) for name, array in own.items()})
+            task.fit, task.extremes = alone, extremes
 
 
 def _channel() -> TextIO:
@@ -285,7 +279,3 @@ def _extremes(batch: Any) -> tuple[float, ...]:
 
 def _row(array: Any, axis: int | None, row: int, count: int) -> Any:
     return array if axis is None or count == 1 else array[(slice(None),) * axis + (slice(row, row + 1),)]
-
-
-def _unbatched(array: Any, axis: int | None) -> Any:
-    return array.squeeze(axis) if axis is not None and array.shape[axis] == 1 else array

@@ -1,6 +1,6 @@
 """What the user chooses for a call, a run or an export."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -9,15 +9,14 @@ from jupyter_varshape.data.arguments import require_choice, require_count, requi
 from jupyter_varshape.data.decode import MAX_PIXELS
 from jupyter_varshape.errors import InputError, not_among
 from jupyter_varshape.pipeline.axis_ops import PAD_MODES
-from jupyter_varshape.pipeline.contract import Contract
-from jupyter_varshape.pipeline.dtypes import cast
-from jupyter_varshape.spec.steps import Step
+from jupyter_varshape.pipeline.inputs import Inputs
+from jupyter_varshape.pipeline.prepare.dtypes import cast
 
 ON_MISMATCH = ("error", "pad", "resize")
 
 
 @dataclass(frozen=True, slots=True)
-class Handling:
+class Options:
     """`pad_mode` and `pad_value` hold for all inputs, or are dicts by input."""
 
     on_mismatch: str = "error"
@@ -29,25 +28,22 @@ class Handling:
     source_layout: str | None = None
     max_pixels: int = MAX_PIXELS
 
-    def validate(self, contract: Contract) -> None:
+    def validate(self, inputs: Inputs) -> None:
         require_choice("on_mismatch", self.on_mismatch, ON_MISMATCH)
         require_count("max_pixels", self.max_pixels)
         for flag in ("restore", "preprocess", "check"):
             require_flag(flag, getattr(self, flag))
         if self.restore or self.source_layout:
-            contract.require_image("restore=True" if self.restore else "source_layout=")
+            inputs.require_image("restore=True" if self.restore else "source_layout=")
         for option, choice in (("pad_mode", self.pad_mode), ("pad_value", self.pad_value)):
-            if isinstance(choice, Mapping) and (strays := choice.keys() - contract.inputs.keys()):
-                names = ", ".join(contract.inputs)
+            if isinstance(choice, Mapping) and (strays := choice.keys() - inputs.keys()):
+                names = ", ".join(inputs)
                 raise InputError(f"{option} names {strays.pop()!r}, but the inputs are {names}.")
-        for name, port in contract.inputs.items():
+        for name, port in inputs.items():
             mode, value = self.padding(name, port)
             require_choice("pad_mode", mode, PAD_MODES)
             if cast(value, port.dtype, f"pad_value for {name}").ndim:
                 raise InputError(f"pad_value={value!r} is not one value. Give one, or a dict by input.")
-
-    def steps(self, contract: Contract) -> Sequence[Step]:
-        return contract.steps if self.preprocess else ()
 
     def padding(self, name: str, port: Port) -> tuple[str, Any]:
         """The mode and the value for one input."""
@@ -56,15 +52,12 @@ class Handling:
         return mode, "" if port.dtype == "string" and value == 0 else value
 
 
-_PLAIN = Handling()
-_OPTIONS = [field.name for field in fields(Handling)]
+_OPTIONS = [field.name for field in fields(Options)]
 
 
-def handling_from(options: Mapping[str, Any], contract: Contract) -> Handling:
-    if not options:
-        return _PLAIN
+def read_options(options: Mapping[str, Any], inputs: Inputs) -> Options:
     for name in options.keys() - _OPTIONS:
         raise InputError(not_among("option", name, _OPTIONS))
-    handling = Handling(**options)
-    handling.validate(contract)
-    return handling
+    chosen = Options(**options)
+    chosen.validate(inputs)
+    return chosen

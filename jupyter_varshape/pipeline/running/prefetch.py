@@ -33,7 +33,7 @@ class Budget:
                 self._changed.notify_all()
 
 
-def map_ahead(
+def prefetched(
     function: Callable[[Input], Output], inputs: Iterable[Input], workers: int = WORKERS
 ) -> Iterator[Output]:
     """Like `map`, on threads, at most twice `workers` inputs ahead of what has been taken."""

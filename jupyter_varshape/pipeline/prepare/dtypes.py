@@ -1,5 +1,6 @@
 """Casting inputs to a model's dtype, where nothing but float precision is lost."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,19 +10,26 @@ from numpy.typing import NDArray
 from jupyter_varshape.errors import InputError
 
 
-def cast_tensor(tensor: tf.Tensor, dtype: str, name: str) -> Any:
+@cache
+def _numpy_type(dtype: str) -> Any:
+    return np.dtype(tf.as_dtype(dtype).as_numpy_dtype)
+
+
+def as_input(value: Any, dtype: str, name: str) -> Any:
     """While tracing there are no values to look at, so the dtypes alone must show that nothing is lost."""
-    if not tf.is_symbolic_tensor(tensor):
-        return cast(tensor, dtype, name)
-    given, target = tensor.dtype, tf.as_dtype(dtype)
+    if isinstance(value, tf.Tensor) and value.dtype.name == dtype:
+        return value
+    if not tf.is_symbolic_tensor(value):
+        return cast(value, dtype, name)
+    given, target = value.dtype, tf.as_dtype(dtype)
     is_real = given.is_floating or given.is_integer or given.is_bool
     if is_real and (target.is_floating or np.can_cast(given.as_numpy_dtype, target.as_numpy_dtype)):
-        return tf.cast(tensor, target)
+        return tf.cast(value, target)
     raise InputError(f"{name} takes {dtype}, which may not hold all of {given.name}. Use tf.cast yourself.")
 
 
 def cast(value: object, dtype: str, name: str) -> NDArray[Any]:
-    target = np.dtype(tf.as_dtype(dtype).as_numpy_dtype)
+    target = _numpy_type(dtype)
     try:
         array = np.asarray(value, object if dtype == "string" else None)
     except (ValueError, TypeError) as error:

@@ -10,9 +10,10 @@ import numpy as np
 from jupyter_varshape.data.item import Item, image_pixels, image_shape
 from jupyter_varshape.data.sources import PathLike, images_given, read_encoded, read_images, read_samples
 from jupyter_varshape.errors import InputError
-from jupyter_varshape.pipeline.dtypes import cast
-from jupyter_varshape.pipeline.feeder import Feeder, ShapeKey
-from jupyter_varshape.pipeline.handling import Handling
+from jupyter_varshape.pipeline.inputs import ShapeKey
+from jupyter_varshape.pipeline.pipeline import Pipeline
+from jupyter_varshape.pipeline.prepare.dtypes import cast
+from jupyter_varshape.pipeline.prepare.preprocess import stacks_of
 from jupyter_varshape.spec.steps import size_after
 
 
@@ -24,21 +25,18 @@ class Sample:
 
 
 class Samples:
-    def __init__(self, feeder: Feeder, handling: Handling, root: PathLike | None) -> None:
-        contract = self._contract = feeder.contract
-        self._feeder, self._root, self._max_pixels = feeder, root, handling.max_pixels
-        self.steps, self.image = handling.steps(contract), contract.image
-        if self.steps:
-            contract.require_image("Preprocessing")
+    def __init__(self, pipeline: Pipeline, root: PathLike | None) -> None:
+        self._ports, self._root, self._max_pixels = pipeline.inputs, root, pipeline.options.max_pixels
+        self._steps, self.image = pipeline.steps, pipeline.inputs.image
         if self.image:
-            self._layout = contract.array_layout(handling.source_layout, bool(self.steps))
+            self._layout, self._color = pipeline.array_layout, pipeline.color
 
     def read(self, source: object) -> Iterator[Item]:
         if self._takes_image_alone:
             return read_images(
                 source, root=self._root, layout=self._layout, max_pixels=self._max_pixels, name=self.image
             )
-        inputs = self._contract.inputs
+        inputs = self._ports
         takes_bytes = [(port.dtype, port.sample_rank) for port in inputs.values()] == [("string", 0)]
         if takes_bytes and isinstance(source, str | os.PathLike):
             return read_encoded(source, self._root, *inputs)
@@ -46,7 +44,7 @@ class Samples:
 
     @property
     def _takes_image_alone(self) -> bool:
-        return [self.image] == list(self._contract.inputs)
+        return [self.image] == list(self._ports)
 
     def measure(self, item: Item) -> Sample:
         """A bad item raises its `InputError`."""
@@ -55,13 +53,13 @@ class Samples:
         parts: dict[str, Any] = {str(self.image): item} if self._takes_image_alone else dict(item.data)
         shapes = []
         raw_shape: tuple[int, ...] = ()
-        for name, port in self._contract.inputs.items():
+        for name, port in self._ports.items():
             if name == self.image:
                 if not isinstance(parts[name], Item):
                     parts[name] = self._one_image(parts[name])
-                raw_shape = image_shape(parts[name], self._contract.color, self._max_pixels)
+                raw_shape = image_shape(parts[name], self._color, self._max_pixels)
                 height, width, channels = raw_shape
-                shapes.append(port.image_shape(*size_after(self.steps, height, width), channels))
+                shapes.append(port.image_shape(*size_after(self._steps, height, width), channels))
             else:
                 shape, axis = parts[name].shape, port.batch_axis
                 shapes.append(shape if axis is None else (*shape[:axis], 1, *shape[axis:]))
@@ -70,22 +68,19 @@ class Samples:
     def decoded(self, sample: Sample) -> Sample:
         if not self.image:
             return sample
-        pixels = image_pixels(sample.parts[self.image], self._contract.color, self._max_pixels)
+        pixels = image_pixels(sample.parts[self.image], self._color, self._max_pixels)
         if pixels.shape != sample.raw_shape:
             raise InputError("The file changed while it was being read. Run it again.")
         return replace(sample, parts={**sample.parts, self.image: pixels})
 
-    def batch(self, decoded: list[Sample]) -> dict[str, Any]:
-        """Samples of equal shapes as the model's inputs."""
+    def batch(self, decoded: list[Sample]) -> tuple[dict[str, Any], list[Any]]:
+        """Samples of equal shapes as inputs and pixels for the pipeline."""
         inputs = {}
-        for name, port in self._contract.inputs.items():
-            column = [sample.parts[name] for sample in decoded]
-            if name == self.image:
-                inputs[name] = self._feeder.image_batch(column, self.steps)
-            else:
-                column = [cast(array, port.dtype, name) for array in column]
+        for name, port in self._ports.items():
+            if name != self.image:
+                column = [cast(sample.parts[name], port.dtype, name) for sample in decoded]
                 inputs[name] = column[0] if port.batch_axis is None else np.stack(column, port.batch_axis)
-        return inputs
+        return inputs, stacks_of([sample.parts[self.image] for sample in decoded]) if self.image else []
 
     def _one_image(self, value: object) -> Item:
         items, _ = images_given(value, self._layout, self._max_pixels)

@@ -5,18 +5,23 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from jupyter_varshape.errors import InputError
-from jupyter_varshape.pipeline.buckets import Size, plan_buckets
-from jupyter_varshape.pipeline.feeder import Feeder, Plan, ShapeKey
+from jupyter_varshape.pipeline.inputs import ShapeKey
+from jupyter_varshape.pipeline.pipeline import Pipeline
+from jupyter_varshape.pipeline.prepare.fitting import Fit
+from jupyter_varshape.pipeline.running.buckets import Size, plan_buckets
 from jupyter_varshape.symbolic.expr import Expr
 
-_PLANS_KEPT = 4096
+_FITS_KEPT = 4096
 
 
 class Bucketing:
-    def __init__(self, feeder: Feeder, count: int, census: Mapping[ShapeKey, int]) -> None:
-        contract = feeder.contract
-        self._feeder, self._fitter = feeder, feeder.fitter("pad")
-        batch_axes = contract.symbols_on("N")
+    def __init__(self, pipeline: Pipeline, count: int, census: Mapping[ShapeKey, int]) -> None:
+        self._analysis, self._inputs, self._fitter = (
+            pipeline.analysis,
+            pipeline.inputs,
+            pipeline.fitter("pad"),
+        )
+        batch_axes = self._inputs.symbols_on("N")
         self._axes = [axis for axis in self._fitter.axes if axis not in batch_axes]
         if not 1 <= len(self._axes) <= 2:
             raise InputError(
@@ -26,15 +31,14 @@ class Bucketing:
         sizes: Counter[Size] = Counter()
         for shapes, samples in census.items():
             sizes[self._size(shapes)] += samples
-        self._region = contract.region.fix(dict.fromkeys(batch_axes & contract.places.keys(), 1))
+        self._region = self._analysis.region.fix(dict.fromkeys(batch_axes & self._inputs.places.keys(), 1))
         self.plan = plan_buckets(sizes, count, self._round_up, axes=len(self._axes))
-        self.plan_for = lru_cache(_PLANS_KEPT)(self._plan_for)
+        self.fit = lru_cache(_FITS_KEPT)(self._fit)
 
     def _size(self, key: ShapeKey) -> Size:
-        contract = self._feeder.contract
-        shapes = dict(zip(contract.inputs, key, strict=True))
+        shapes = dict(zip(self._inputs, key, strict=True))
         first, second, *_ = (
-            *(max(shapes[name][at] for name, at in contract.places[axis]) for axis in self._axes),
+            *(max(shapes[name][at] for name, at in self._inputs.places[axis]) for axis in self._axes),
             1,
         )
         return first, second
@@ -48,12 +52,12 @@ class Bucketing:
         first, second, *_ = *(found[axis] for axis in self._axes), 1
         return first, second
 
-    def _plan_for(self, key: ShapeKey) -> Plan | None:
+    def _fit(self, key: ShapeKey) -> Fit | None:
         """None for shapes that no bucket holds, or that padding cannot mend."""
-        feeder, contract = self._feeder, self._feeder.contract
-        bucket = self.plan.bucket_for(*self._size(key))
-        if not bucket or feeder.plan(key, "pad").refusal:
+        bucket, alone = self.plan.bucket_for(*self._size(key)), self._fitter.of_numbers(key)
+        if not bucket or alone.refusal:
             return None
-        shapes = dict(zip(contract.inputs, key, strict=True))
-        fed = self._fitter.shapes_at(contract.values(shapes) | self._point(bucket), shapes)
-        return None if contract.refusal(fed) else feeder.plan_for(self._fitter, shapes, fed)
+        fit = self._fitter.to(self._inputs.sizes_in(alone.given) | self._point(bucket), alone.given)
+        if self._analysis.refusal(fit.fed):
+            return None
+        return alone if tuple(map(tuple, fit.fed.values())) == key else fit

@@ -1,8 +1,10 @@
 """The preprocessing steps as plain TensorFlow ops: the same code eagerly, in a function and in an export."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from jupyter_varshape.data.decode import MAX_PIXELS
@@ -10,7 +12,7 @@ from jupyter_varshape.data.graph_decode import require
 from jupyter_varshape.data.layout import CANONICAL, to_canonical
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.pipeline.axis_ops import shape_of
-from jupyter_varshape.pipeline.graph_formulas import evaluate
+from jupyter_varshape.pipeline.formulas import evaluate
 from jupyter_varshape.spec.steps import (
     CenterCrop,
     Normalize,
@@ -40,8 +42,13 @@ def preprocess(
     return to_layout(tf.cast(batch, target), layout)
 
 
+def stacks_of(images: Sequence[Any]) -> list[Any]:
+    """(H, W, C) images as (N, H, W, C) arrays, with neighbours that are alike in one."""
+    return [np.stack(list(alike)) for _, alike in groupby(images, lambda image: (image.shape, image.dtype))]
+
+
 def size_through(step: Step, height: Any, width: Any) -> tuple[Any, Any]:
-    """The size after a step, for lengths that may be int64 tensors."""
+    """The size after a step, for lengths that may be tensors."""
     given = {symbol("height"): height, symbol("width"): width}
     height, width = evaluate(step.size_after(*given), given)
     return height, width
@@ -83,15 +90,14 @@ def _apply(step: Step, batch: tf.Tensor) -> tf.Tensor:
 def _resize(step: Resize, batch: tf.Tensor) -> tf.Tensor:
     sides = size_through(step, *shape_of(batch)[1:3])
     if step.shorter:  # a thin strip would grow without bound
-        fits = sides[0] * sides[1] <= MAX_PIXELS
+        fits = sides[0] <= MAX_PIXELS // sides[1]
         complaint = f"{step} would make the image larger than {MAX_PIXELS:,} pixels. Use longer=, or crop it."
         if fits is False:
             raise InputError(complaint)
         batch = batch if fits is True else require(batch, fits, complaint)
-    size = [side if isinstance(side, int) else tf.cast(side, tf.int32) for side in sides]
     if batch.dtype == tf.bool:
         batch = tf.cast(batch, tf.uint8)
-    return tf.image.resize(batch, size, method=step.method, antialias=step.antialias)
+    return tf.image.resize(batch, sides, method=step.method, antialias=step.antialias)
 
 
 def _with_channels_for(step: Step, batch: tf.Tensor, *values: PerChannel) -> tf.Tensor:

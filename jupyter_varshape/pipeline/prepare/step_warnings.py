@@ -2,12 +2,17 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.spec.steps import Normalize, Rescale, Step, ToTensor, per_channel
 
 # How wide the range of the pixels is, from 255 at the start, tells what has been done to them.
 _RAW_SPAN = 64
 _UNIT_SPAN = 2
 _FLAT_SPAN = 0.05
+_KEEP_THE_SCALE = ("Identity", "Cast", "Transpose", "Add", "AddV2", "Sub", "ResizeBilinear", "EnsureShape")
+_SCALING_DOWN = {"RealDiv": (127, 256), "Mul": (1 / 256, 1 / 127)}  # the bounds of the other operand
 
 
 def step_warnings(steps: Sequence[Step], model_rescales: bool = False) -> list[str]:
@@ -42,6 +47,22 @@ def step_warnings(steps: Sequence[Step], model_rescales: bool = False) -> list[s
             "twice. Feed it pixels from 0 to 255."
         )
     return warnings
+
+
+def rescales_pixels(walk: Walk, image: str) -> bool:
+    """Whether the first thing done to the input `image` is to bring pixels from 0 to 255 down to about 1."""
+    pixels = {walk.graph.inputs[image]}
+    for name, node in walk.graph.nodes.items():
+        if any(source in pixels for source, _ in node.inputs):
+            if node.op in _KEEP_THE_SCALE:
+                pixels.add(name)
+            elif node.op in _SCALING_DOWN:
+                low, high = _SCALING_DOWN[node.op]
+                values = [value for ref in node.inputs if (value := walk[ref].value) is not None]
+                numbers = [each for value in values for each in np.ravel(value)]
+                if numbers and all(isinstance(each, int | float) and low <= each <= high for each in numbers):
+                    return True
+    return False
 
 
 def _is_for_unit_pixels(step: Normalize) -> bool:

@@ -1,0 +1,1 @@
+"""From what the network gives to what the user wants: crops, and the original's size."""

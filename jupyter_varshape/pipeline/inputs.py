@@ -1,0 +1,59 @@
+"""A model's inputs in the user's layout: where each size is read, and which of them takes images."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from jupyter_varshape.analysis.port import Port
+from jupyter_varshape.errors import InputError, VarshapeError
+from jupyter_varshape.symbolic.expr import Expr
+from jupyter_varshape.symbolic.terms import symbols_of
+
+Shapes: TypeAlias = Mapping[str, Sequence[Any]]  # lengths are numbers, or in a graph tensors
+ShapeKey: TypeAlias = tuple[tuple[int, ...], ...]  # in the order of the inputs
+InputAxis: TypeAlias = tuple[str, int]
+
+
+class Inputs(dict[str, Port]):
+    @cached_property
+    def places(self) -> dict[Expr, list[InputAxis]]:
+        """Where each symbol is read from: its axes in the first input that has it."""
+        found: dict[Expr, list[InputAxis]] = {}
+        for name, port in self.items():
+            for axis, length in enumerate(port.shape or ()):
+                if isinstance(length, Expr) and length.op == "symbol":
+                    places = found.setdefault(length, [])
+                    if not places or places[0][0] == name:
+                        places.append((name, axis))
+        return found
+
+    def sizes_in(self, shapes: Shapes) -> dict[Expr, Any]:
+        return {symbol: shapes[name][axis] for symbol, ((name, axis), *_) in self.places.items()}
+
+    def symbols_on(self, *roles: str) -> frozenset[Expr]:
+        pairs = (pair for port in self.values() for pair in zip(port.shape or (), port.roles, strict=True))
+        return symbols_of(*(length for length, role in pairs if role in roles))
+
+    def origins(self, output: Port) -> dict[int, InputAxis]:
+        """For each axis of an output that follows from one axis of an input, that axis."""
+        unused = {symbol: list(places) for symbol, places in self.places.items()}
+        found = {}
+        for axis, length in enumerate(output.shape or ()):
+            if len(symbols := symbols_of(length)) == 1 and symbols <= unused.keys():
+                places = unused[next(iter(symbols))]
+                found[axis] = places.pop(0) if len(places) > 1 else places[0]
+        return found
+
+    @cached_property
+    def image(self) -> str | None:
+        """The input that takes images, if just one does."""
+        names = [name for name, port in self.items() if port.layout]
+        return names[0] if len(names) == 1 else None
+
+    def require_image(self, subject: str, error: type[VarshapeError] = InputError) -> tuple[str, Port]:
+        if self.image is None:
+            raise error(
+                f"{subject} needs a model with exactly one image input. Name the axes of that input, and of "
+                "no other, as in (N, H?, W?, C)."
+            )
+        return self.image, self[self.image]

@@ -1,0 +1,1 @@
+"""From what the user gives to what the network takes: dtypes, steps, an accepted size."""

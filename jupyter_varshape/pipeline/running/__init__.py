@@ -1,0 +1,1 @@
+"""A whole source through the pipeline: batches, buckets and threads."""
