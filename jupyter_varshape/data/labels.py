@@ -19,7 +19,7 @@ Labels = bool | str | Iterable[Any] | Mapping[Any, Any] | Callable[[Any], Any] |
 _FLOAT32_INTEGERS = 2**24
 
 
-def with_labels(items: Iterable[Item], labels: Labels, source: object) -> Iterator[Item]:
+def with_labels(items: Iterable[Item], labels: Labels, source: object = None) -> Iterator[Item]:
     """The items under the labels that the user gave, or their own if those are meant."""
     if labels is None or labels is True or isinstance(labels, str):
         return iter(items)
