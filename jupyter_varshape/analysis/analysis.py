@@ -18,7 +18,6 @@ from jupyter_varshape.analysis.geometry.fields import Field
 from jupyter_varshape.analysis.geometry.geometry import Geometry
 from jupyter_varshape.analysis.judge import Finding, Judge
 from jupyter_varshape.analysis.memory.peak import Peak
-from jupyter_varshape.analysis.padding import Padding
 from jupyter_varshape.analysis.port import Port
 from jupyter_varshape.analysis.ports import output_port
 from jupyter_varshape.analysis.promises import promises
@@ -98,7 +97,6 @@ class Analysis:
         self.region = _region(self.requirements)
         self.accepted = Accepted(declared, self.requirements, self.region)
         self.judge = Judge(walk, declared, self.requirements, self.outputs)
-        self.padding = Padding(walk, self.layers, self.requirements)
         self.explainer = Explainer(walk, self.accepted, self.layers, lambda: self.geometry, advise)
         self._tables: dict[str, Table] = {}
 

@@ -6,6 +6,8 @@ import tensorflow as tf
 
 PAD_MODES = ("constant", "edge", "reflect", "symmetric")
 
+_ROUNDING = 1e-7  # a centre on the very edge between two positions takes the later one
+
 
 def shape_of(tensor: Any) -> list[Any]:
     """Numbers where they are known while tracing, and tensors elsewhere."""
@@ -39,27 +41,56 @@ def crop(tensor: tf.Tensor, axis: int, length: Any, start: Any = 0) -> tf.Tensor
     return tensor[(slice(None),) * axis + (slice(start, start + length),)]
 
 
-def center(tensor: tf.Tensor, axis: int, length: Any) -> tf.Tensor:
-    """The middle, bordered with zeros if need be. This undoes a `CenterCrop`, as far as one can."""
-    excess = shape_of(tensor)[axis] - length
-    lack = tf.maximum(-excess, 0)
-    return crop(
-        _bordered(tensor, axis, lack // 2, lack - lack // 2, 0), axis, length, tf.maximum(excess, 0) // 2
-    )
+def centered_start(own: Any, length: Any) -> Any:
+    """Where the middle `length` of an axis begins. An odd position over, or lacking, is at the far end."""
+    excess = own - length
+    return (excess + (tf.cast(excess < 0, excess.dtype) if tf.is_tensor(excess) else excess < 0)) // 2
+
+
+def center(tensor: tf.Tensor, axis: int, length: Any, value: Any = 0) -> tf.Tensor:
+    """The middle, bordered with `value` if need be."""
+    own = shape_of(tensor)[axis]
+    if _same(own, length):
+        return tensor
+    start = centered_start(own, length)
+    bordered = _bordered(tensor, axis, tf.maximum(-start, 0), tf.maximum(start + length - own, 0), value)
+    return crop(bordered, axis, length, tf.maximum(start, 0))
 
 
 def resize(tensor: tf.Tensor, axis: int, length: Any, has_labels: bool = True) -> tf.Tensor:
-    """Bilinear and antialiased. With `has_labels`, integers are not blended but taken from the nearest."""
-    shape = shape_of(tensor)
-    if _same(shape[axis], length):
+    return resample(tensor, axis, length, 0, real(length) / real(shape_of(tensor)[axis]), has_labels)
+
+
+def resample(tensor: Any, axis: int, length: Any, start: Any, step: Any, has_labels: bool = True) -> Any:
+    """On `length` positions, among which the tensor's own edge i lies at `start + i * step`.
+
+    Bilinear and antialiased. With `has_labels`, integers are not blended but taken from the nearest.
+    """
+    shape, dtype = shape_of(tensor), tf.as_dtype(tensor.dtype)
+    is_shift = not tf.is_tensor(start + step) and step == 1 and start % 1 == 0
+    if is_shift and start == 0 and _same(shape[axis], length):
         return tensor
-    if not tensor.dtype.is_floating and has_labels:
-        own, wanted = tf.cast(shape[axis], tf.int64), tf.cast(length, tf.int64)
-        return tf.gather(tensor, (2 * tf.range(wanted) + 1) * own // (2 * wanted), axis=axis)
+    if is_shift or (has_labels and not dtype.is_floating):
+        nearest = tf.cast((centers(length) - start) / step + _ROUNDING, tf.int32)
+        return tf.gather(tensor, tf.clip_by_value(nearest, 0, shape[axis] - 1), axis=axis)
     column = tf.reshape(tensor, [tf.reduce_prod(tf.cast(shape[:axis], tf.int32)), shape[axis], 1, -1])
-    resized = tf.image.resize(tf.cast(column, tf.float32), [length, 1], antialias=True)
-    resized = tf.reshape(resized, [*shape[:axis], length, *shape[axis + 1 :]])
-    return tf.cast(resized if tensor.dtype.is_floating else tf.round(resized), tensor.dtype)
+    blended = tf.raw_ops.ScaleAndTranslate(
+        images=tf.cast(column, tf.float32),
+        size=[length, 1],
+        scale=[tf.cast(step, tf.float32), 1],
+        translation=[tf.cast(start, tf.float32), 0],
+        kernel_type="triangle",
+    )
+    blended = tf.reshape(blended, [*shape[:axis], length, *shape[axis + 1 :]])
+    return tf.cast(blended if dtype.is_floating else tf.round(blended), dtype)
+
+
+def centers(length: Any) -> tf.Tensor:
+    return real(tf.range(length)) + 0.5
+
+
+def real(length: Any) -> Any:
+    return tf.cast(length, tf.float64) if tf.is_tensor(length) else length
 
 
 def _bordered(tensor: tf.Tensor, axis: int, before: Any, after: Any, value: Any) -> tf.Tensor:

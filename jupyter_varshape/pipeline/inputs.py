@@ -34,16 +34,6 @@ class Inputs(dict[str, Port]):
         pairs = (pair for port in self.values() for pair in zip(port.shape or (), port.roles, strict=True))
         return symbols_of(*(length for length, role in pairs if role in roles))
 
-    def origins(self, output: Port) -> dict[int, InputAxis]:
-        """For each axis of an output that follows from one axis of an input, that axis."""
-        unused = {symbol: list(places) for symbol, places in self.places.items()}
-        found = {}
-        for axis, length in enumerate(output.shape or ()):
-            if len(symbols := symbols_of(length)) == 1 and symbols <= unused.keys():
-                places = unused[next(iter(symbols))]
-                found[axis] = places.pop(0) if len(places) > 1 else places[0]
-        return found
-
     @cached_property
     def image(self) -> str | None:
         """The input that takes images, if just one does."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
+from jupyter_varshape.analysis.layout import SPATIAL
 from jupyter_varshape.analysis.port import Port
 from jupyter_varshape.data.arguments import require_choice, require_count, require_flag
 from jupyter_varshape.data.decode import MAX_PIXELS
@@ -33,8 +34,10 @@ class Options:
         require_count("max_pixels", self.max_pixels)
         for flag in ("restore", "preprocess", "check"):
             require_flag(flag, getattr(self, flag))
-        if self.restore or self.source_layout:
-            inputs.require_image("restore=True" if self.restore else "source_layout=")
+        if self.source_layout:
+            inputs.require_image("source_layout=")
+        if self.restore and not any(role in SPATIAL for port in inputs.values() for role in port.roles):
+            raise InputError("restore=True needs an input with axes named as in (N, H?, W?, C) or (N, T?).")
         for option, choice in (("pad_mode", self.pad_mode), ("pad_value", self.pad_value)):
             if isinstance(choice, Mapping) and (strays := choice.keys() - inputs.keys()):
                 names = ", ".join(inputs)

@@ -13,8 +13,8 @@ from jupyter_varshape.data.layout import CANONICAL, ArrayLayout
 from jupyter_varshape.errors import ShapeError
 from jupyter_varshape.pipeline.axis_ops import shape_of, squeeze
 from jupyter_varshape.pipeline.finish.crops import cropped
-from jupyter_varshape.pipeline.finish.originals import Restorer
-from jupyter_varshape.pipeline.independence import keeps_samples_apart
+from jupyter_varshape.pipeline.finish.framing import framings
+from jupyter_varshape.pipeline.finish.overlay import masked, overlays, restored
 from jupyter_varshape.pipeline.inputs import Inputs, ShapeKey
 from jupyter_varshape.pipeline.options import Options, read_options
 from jupyter_varshape.pipeline.prepare.dtypes import as_input
@@ -23,7 +23,6 @@ from jupyter_varshape.pipeline.prepare.guard import guarded
 from jupyter_varshape.pipeline.prepare.preprocess import preprocess
 from jupyter_varshape.runtime.resolver import Resolver
 from jupyter_varshape.spec.steps import Decode, Step
-from jupyter_varshape.symbolic.evaluate import substitute_all
 
 
 class Batch(NamedTuple):
@@ -41,8 +40,6 @@ class Pipeline:
         self.options = Options()
         self.steps: Sequence[Step] = analysis.steps
         self.fitter = cache(partial(Fitter, analysis, self.inputs))
-        self.keeps_samples_apart = cache(partial(_keeps_samples_apart, analysis, self.inputs))
-        self._restorer = Restorer(analysis, self.inputs)
         self._exported: Callable[[Mapping[str, Any]], dict[str, tf.Tensor]] | None = None
         self._step_notes, self._said = step_notes, set[str]()
 
@@ -65,7 +62,7 @@ class Pipeline:
 
     def __call__(self, inputs: Mapping[str, Any], pixels: Sequence[Any] = ()) -> dict[str, Any]:
         batch = self.prepare(inputs, pixels)
-        raw_size = shape_of(pixels[0])[1:3] if pixels else None
+        raw_size = shape_of(pixels[0])[1:3] if pixels else ()
         return self.finish(self.execute(batch), batch.fit, raw_size)
 
     def prepare(self, inputs: Mapping[str, Any], pixels: Sequence[Any] = (), fit: Fit | None = None) -> Batch:
@@ -93,10 +90,17 @@ class Pipeline:
         """The network alone. `recurs` says that inputs of these shapes are likely to come again."""
         return self._exported(batch.inputs) if self._exported else self.resolver(batch.inputs, recurs)
 
-    def finish(self, outputs: dict[str, Any], fit: Fit, raw_size: Sequence[Any] | None) -> dict[str, Any]:
-        """For samples whose images had one `raw_size` before the steps. None if they came as the input."""
+    def finish(self, outputs: dict[str, Any], fit: Fit, raw_size: Sequence[Any]) -> dict[str, Any]:
+        """For samples whose images had one `raw_size` before the steps."""
         outputs = cropped(outputs, fit.crops) if fit.crops else outputs
-        return self._restorer(outputs, fit, self.steps, raw_size) if self.options.restore else outputs
+        if self.options.restore:
+            framed = {
+                name: framings(name, self.inputs[name], fit, self.steps, raw_size) for name in fit.given
+            }
+            for name, tensor in outputs.items():
+                along = overlays(self.analysis, name, self.inputs.sizes_in(fit.fed), framed)
+                outputs[name] = masked(*restored(tensor, along))
+        return outputs
 
     def unbatched(self, outputs: Mapping[str, Any]) -> dict[str, Any]:
         """Those of one sample. An output with more rows than one keeps them."""
@@ -136,16 +140,3 @@ class Pipeline:
 
 def _is_sized(value: Any) -> bool:
     return bool(tf.TensorShape(value.shape).is_fully_defined())
-
-
-def _keeps_samples_apart(analysis: Analysis, inputs: Inputs) -> bool:
-    """Whether each sample of a batch gets the result that it would get alone."""
-    ports, batches = [*inputs.values(), *analysis.outputs.values()], inputs.symbols_on("N")
-    if not ports or not all(port.batch_length in batches for port in ports):
-        return False
-    batch = next(iter(batches))
-    shapes = {
-        key: tuple(substitute_all(analysis.walk[name, 0].shape or (), dict.fromkeys(batches, batch)))
-        for key, name in analysis.walk.graph.inputs.items()
-    }
-    return keeps_samples_apart(analysis.walk.graph, shapes, batch)

@@ -42,6 +42,10 @@ def every_way(model, folder, images, **options):
         yield image, {name: rows[0] for name, rows in exported(**named).items()}
 
 
+def flat(y):
+    return tf.reshape(y, [tf.shape(y)[0], -1, 3])
+
+
 EXACT = {
     "flipped": tf.image.flip_left_right,
     "backwards": lambda y: y[:, ::-1],
@@ -58,6 +62,8 @@ EXACT = {
     "tenths": lambda y: y[:, ::10, 1::16],
     "pooled": lambda y: tf.nn.max_pool2d(y, 3, 3, "VALID"),
     "quartered": lambda y: tf.nn.max_pool2d(y, 4, 4, "VALID"),
+    "in_a_loop": lambda y: tf.map_fn(tf.image.flip_left_right, y),
+    "anchors": lambda y: tf.concat([flat(y), flat(y[:, ::2, ::2])], 1),
     "first": lambda y: y[:, 0],
     "running": lambda y: tf.cumsum(y, 1),
     "channels": lambda y: tf.nn.softmax(tf.einsum("nhwc,cd->nhwd", y, noise(3, 2))),
@@ -91,6 +97,7 @@ DISTORTED = {
     "backward_sum": lambda y: tf.cumsum(y + 1, 1, reverse=True),
     "symmetric": lambda y: y + y[:, ::-1],
     "flipped_stride": lambda y: y[:, ::-1][:, ::3],
+    "same_pool": lambda y: tf.nn.max_pool2d(y, 3, 3, "SAME"),
     "roll": lambda y: tf.roll(y, 3, 1),
     "by_length": lambda y: y / tf.cast(tf.shape(y)[1], tf.float32),
 }
@@ -143,13 +150,45 @@ def test_the_maps_of_a_fixed_model_are_restored_in_any_layout(tmp_path):
         assert found["profile"].shape == (16, 16)
 
 
+def bordered(array, margin):
+    return np.pad(array, [(margin, margin), (margin, margin), (0, 0)])
+
+
 @pytest.mark.parametrize("on_mismatch", ["pad", "resize"])
-def test_only_what_was_resized_is_restored(tmp_path, on_mismatch):
-    tails = {"doubled": lambda y: tf.repeat(tf.repeat(y, 2, 1), 2, 2), "inner": lambda y: y[:, 4:-4, 4:-4]}
-    images = [noise(16, 24, 3), noise(15, 23, 3)]
+def test_each_value_is_restored_to_its_place_whether_or_not_it_was_resized(tmp_path, on_mismatch):
+    tails = {
+        "halved": lambda y: tf.nn.avg_pool2d(y, 2, 2, "VALID"),
+        "inner": lambda y: y[:, 4:-4, 4:-4],
+        "flipped": lambda y: y[:, ::-1],
+    }
+    images = [noise(16, 24, 3), noise(14, 22, 3)]
     for image, found in every_way(load(tails), tmp_path, images, on_mismatch=on_mismatch, restore=True):
-        for name, tail in tails.items():
-            if on_mismatch == "resize" and image is images[1]:
-                assert_close(found[name], resized(tail(resized(image, 16, 24)[None])[0], 15, 23))
-            else:
-                assert_close(found[name], tail(image[None])[0])
+        size, fed = image.shape[:2], resized(image, 16, 24) if on_mismatch == "resize" else image
+        assert_close(found["halved"], resized(tails["halved"](fed[None])[0], *size))
+        assert_close(found["flipped"], resized(fed, *size))
+        if fed.shape == image.shape:
+            assert_close(found["inner"], bordered(image[4:-4, 4:-4], 4))
+        else:  # 4 of 16 rows are 3.5 of 14, and 4 of 24 columns 3.67 of 22
+            assert not np.any(found["inner"][:3]) and not np.any(found["inner"][:, -4:])
+            assert_close(found["inner"][5:-5, 5:-5], resized(fed, *size)[5:-5, 5:-5])
+
+
+@pytest.mark.parametrize(
+    ("tail", "steps", "size", "rows"),
+    [
+        (lambda y: tf.image.resize_with_pad(y, 64, 64), "", (40, 160), range(10)),
+        (lambda y: y[:, 12:-12, 12:-12], "preprocess Resize(64, 64)", (128, 128), range(32, 36)),
+    ],
+)
+def test_marked_rows_come_back_where_they_were(tail, steps, size, rows):
+    image = np.zeros((*size, 3), np.float32)
+    image[list(rows)] = 1
+    found = load({"y": tail}, f"{OPEN}\n{steps}")(image, restore=True)["y"].numpy()
+    assert found.shape == image.shape and list(np.flatnonzero(found[:, size[1] // 2, 0] > 0.5)) == list(rows)
+
+
+def test_frames_of_a_clip_are_restored_to_its_samples():
+    frames = tf.function(lambda x: tf.nn.max_pool1d(x, 4, 4, "VALID") > 0, [tf.TensorSpec([None, None, 1])])
+    clip = np.repeat([0.0, 1, 0, 1, 1], 4)[:-1, None]
+    (found,) = vs.load(frames, "(N, T?, C)")(clip, restore=True).values()
+    assert found.numpy()[:, 0].tolist() == [*(clip[:16, 0] > 0), False, False, False]

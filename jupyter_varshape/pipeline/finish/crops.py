@@ -1,80 +1,46 @@
-"""What padding does to the outputs: the part of each that belongs to the input, and what is spoilt."""
+"""Keeping the part of each output that belongs to the true input, when that was padded."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from jupyter_varshape.analysis.analysis import Analysis
-from jupyter_varshape.analysis.padding import AS_FED, Blocks
+from jupyter_varshape.analysis.geometry.padding import Cut, unpadded
 from jupyter_varshape.pipeline import axis_ops
-from jupyter_varshape.pipeline.cropping import UNPADDED, InputParts
 from jupyter_varshape.pipeline.formulas import evaluate
-from jupyter_varshape.pipeline.inputs import InputAxis, Inputs, Shapes
-from jupyter_varshape.symbolic.expr import Expr, maximum
-from jupyter_varshape.symbolic.terms import symbols_of
+from jupyter_varshape.symbolic.expr import Expr
 
 
 class Crop(NamedTuple):
     output: str
-    axis: int
-    length: Any  # of all blocks together
-    blocks: Blocks
+    cuts: Sequence[Cut]  # all those of one axis, in numbers or tensors
+    is_slice: bool
 
 
-class Cropper:
-    def __init__(self, analysis: Analysis, inputs: Inputs, padded: Sequence[Expr]) -> None:
-        self._analysis, self._inputs, self._padded = analysis, inputs, padded
-
-    def crops(self, given: Shapes, fed: Shapes) -> list[Crop]:
-        sizes = self._inputs.sizes_in(fed)
-        return [
-            crop._replace(length=evaluate([crop.length], sizes | {UNPADDED: given[name][at]})[0])
-            for crop, (name, at) in self._formulas
-        ]
-
-    @cached_property
-    def warnings(self) -> list[str]:
-        found, croppable = [], {crop[:2] for crop, _ in self._formulas}
-        if harm := self._analysis.padding.distortion(set(self._padded) - self._inputs.symbols_on("N")):
-            mend = 'Prefer on_mismatch="resize".' if self._inputs.image else "Prefer an accepted size."
-            found.append(f"{harm}, which distorts the result. {mend}")
-        if mixed := {
-            output: None
-            for output, port in self._analysis.outputs.items()
-            for axis, length in enumerate(port.shape or ())
-            if (output, axis) not in croppable and symbols_of(length).intersection(self._padded)
-        }:
-            found.append(
-                f"The padding cannot be cropped from {', '.join(mixed)}, where it is mixed in with the rest, "
-                "so it stays in the result."
-            )
-        return found
-
-    @cached_property
-    def _formulas(self) -> list[tuple[Crop, InputAxis]]:
-        found, parts = [], InputParts(self._analysis, self._padded)
-        for output, port in self._analysis.outputs.items():
-            for axis, origin in self._inputs.origins(port).items():
-                length = (port.shape or ())[axis]
-                assert isinstance(length, Expr)
-                (moved,) = length.symbols
-                if moved in self._padded and (blocks := self._analysis.padding.blocks(output, moved)):
-                    found.append(
-                        (Crop(output, axis, maximum(parts.of(output, axis, length), 0), blocks), origin)
-                    )
-        return found
+def crops_at(analysis: Analysis, true: Mapping[Expr, Any], fed: Mapping[Expr, Any]) -> list[Crop]:
+    sizes = {**fed, **{unpadded(axis): size for axis, size in true.items()}}
+    crops = []
+    for output, port in analysis.outputs.items():
+        for axis, length in enumerate(port.shape or ()):
+            if cuts := [cut for cut in analysis.geometry.cuts(output) if cut.axis == axis]:
+                is_slice = [cut[1:5] for cut in cuts] == [(0, length, 1, length)]
+                crops.append(Crop(output, [Cut(*evaluate(cut, sizes)) for cut in cuts], is_slice))
+    return crops
 
 
 def cropped(outputs: Mapping[str, Any], crops: Sequence[Crop]) -> dict[str, Any]:
     kept = dict(outputs)
-    for name, axis, length, blocks in crops:
-        tensor = kept[name]
-        if blocks == AS_FED:
-            kept[name] = axis_ops.crop(tensor, axis, length)
+    for name, cuts, is_slice in crops:
+        axis = cuts[0].axis
+        if is_slice:
+            kept[name] = axis_ops.crop(kept[name], axis, cuts[0].kept, cuts[0].first)
             continue
-        whole, part = axis_ops.shape_of(tensor)[axis] // len(blocks), length // len(blocks)
-        starts = [at * whole + (whole - part if is_reversed else 0) for at, is_reversed in enumerate(blocks)]
-        kept[name] = tf.concat([axis_ops.crop(tensor, axis, part, start) for start in starts], axis)
+        indices = tf.range(axis_ops.shape_of(kept[name])[axis])
+        for cut in cuts:
+            within = indices - cut.begin
+            position = within // cut.inner % cut.size - cut.first
+            is_true = (within < 0) | (within >= cut.length) | ((position >= 0) & (position < cut.kept))
+            indices = tf.gather(indices, tf.where(is_true)[:, 0])
+        kept[name] = tf.gather(kept[name], indices, axis=axis)
     return kept

@@ -11,7 +11,7 @@ from jupyter_varshape.analysis.analysis import Analysis
 from jupyter_varshape.analysis.size_choice import choose_size
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.pipeline import axis_ops
-from jupyter_varshape.pipeline.finish.crops import Crop, Cropper
+from jupyter_varshape.pipeline.finish.crops import Crop, crops_at
 from jupyter_varshape.pipeline.formulas import ON_TENSORS, evaluate
 from jupyter_varshape.pipeline.inputs import Inputs, ShapeKey, Shapes
 from jupyter_varshape.pipeline.options import Options
@@ -49,7 +49,6 @@ class Fitter:
             for at, length in enumerate(port.shape or ())
             if isinstance(length, Expr) and length.symbols.intersection(self.axes)
         ]
-        self._cropper = Cropper(analysis, inputs, self.axes)
         self.of_numbers = lru_cache(_FITS_KEPT)(self._of_numbers)
 
     def _of_numbers(self, key: ShapeKey) -> Fit:
@@ -87,7 +86,23 @@ class Fitter:
                 fed[name][at] = tf.where(agrees, fed[name][at], shapes[name][at])
         if self._method != "pad":
             return Fit(shapes, fed, None, self._method)
-        return Fit(shapes, fed, None, "pad", self._cropper.crops(shapes, fed), self._cropper.warnings)
+        true, padded = self._inputs.sizes_in(shapes), self._inputs.sizes_in(fed)
+        return Fit(
+            shapes, fed, None, "pad", crops_at(self._analysis, true, padded), self._warnings(true, padded)
+        )
+
+    def _warnings(self, true: dict[Expr, Any], padded: dict[Expr, Any]) -> list[str]:
+        geometry, found = self._analysis.geometry, []
+        is_open = any(map(tf.is_tensor, [*true.values(), *padded.values()]))
+        if harm := geometry.usual_distortion if is_open else geometry.distortion(true, padded):
+            mend = 'Prefer on_mismatch="resize".' if self._inputs.image else "Prefer an accepted size."
+            found.append(f"{harm}, which distorts the result. {mend}")
+        if geometry.uncroppable:
+            found.append(
+                f"The padding cannot be cropped from {', '.join(geometry.uncroppable)}, where it is mixed in "
+                "with the rest, so it stays in the result."
+            )
+        return found
 
     def _read(self, shapes: Shapes, maximum: Any) -> tuple[dict[Expr, Any], list[Any]]:
         """The size of each symbol, and whether each other axis that has it agrees."""

@@ -1,6 +1,6 @@
 """The preprocessing steps as plain TensorFlow ops: the same code eagerly, in a function and in an export."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -19,6 +19,7 @@ from jupyter_varshape.spec.steps import (
     PerChannel,
     Rescale,
     Resize,
+    Size,
     Step,
     ToTensor,
     per_channel,
@@ -47,10 +48,12 @@ def stacks_of(images: Sequence[Any]) -> list[Any]:
     return [np.stack(list(alike)) for _, alike in groupby(images, lambda image: (image.shape, image.dtype))]
 
 
-def size_through(step: Step, height: Any, width: Any) -> tuple[Any, Any]:
-    """The size after a step, for lengths that may be tensors."""
+def size_by(rule: Callable[[Any, Any], Size], height: Any, width: Any) -> Size:
+    """What a step's rule for sizes gives, for lengths that may be tensors."""
+    if not (tf.is_tensor(height) or tf.is_tensor(width)):
+        return rule(height, width)
     given = {symbol("height"): height, symbol("width"): width}
-    height, width = evaluate(step.size_after(*given), given)
+    height, width = evaluate(rule(*given), given)
     return height, width
 
 
@@ -88,7 +91,7 @@ def _apply(step: Step, batch: tf.Tensor) -> tf.Tensor:
 
 
 def _resize(step: Resize, batch: tf.Tensor) -> tf.Tensor:
-    sides = size_through(step, *shape_of(batch)[1:3])
+    sides = size_by(step.scaled_size, *shape_of(batch)[1:3])
     if step.shorter:  # a thin strip would grow without bound
         fits = sides[0] <= MAX_PIXELS // sides[1]
         complaint = f"{step} would make the image larger than {MAX_PIXELS:,} pixels. Use longer=, or crop it."

@@ -67,7 +67,7 @@ class Run(Iterator[Result]):
         elif buckets is not None or resolver.jit or resolver.policy == "per-shape":
             batch = 1  # every further batch size would cost a trace or a compile
         self._pipeline, self._resolver, self._samples = pipeline, resolver, samples
-        self._batch = 1 if resolver.keeps_state or not pipeline.keeps_samples_apart() else batch
+        self._batch = 1 if resolver.keeps_state or pipeline.analysis.geometry.mixes_samples else batch
         self._in_flight = Budget(_IN_FLIGHT_ELEMENTS)
         self._latest: object = None
         self._source, self._progress, self._has_begun = source, progress, False
