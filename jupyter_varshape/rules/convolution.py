@@ -41,6 +41,9 @@ def convolution(op: Op) -> Shape:
     out, windows = _convolve(op, sizes, window)
     op.reads_map(0, windows)
     op.costs(n, *out, *window, depth, filters)
+    if depth not in (1, channels):  # the groups are moved to the front, and back
+        op.needs_scratch(n, *sizes, channels, with_onednn=rank == 5)
+        op.needs_scratch(n, *out, filters, with_onednn=rank == 5)
     return op.from_nhwc(n, *out, filters)
 
 
@@ -95,6 +98,7 @@ def transposed(op: Op) -> Shape:
         cause = "constant" if isinstance(target, int) else ""
         op.require(equal(size, back), "it cannot make a {noun} of {1} from {0}", size, target, cause=cause)
     op.costs(n, *sizes, *window, depth, filters)
+    op.needs_scratch(*sizes, *window, filters, with_onednn=False)  # a patch for each position of one sample
     return op.from_nhwc(n, *out, made)
 
 

@@ -63,6 +63,7 @@ def identities(op: Op) -> Result:
     "Sinh Softplus Softsign Sqrt Square Tan Tanh Bucketize FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars",
 )
 def unary(op: Op) -> Tensor:
+    op.works_in_place()
     shape = op.tensors[0].shape
     op.reads_pointwise()
     return op.result(shape, _arithmetic(op, shape))
@@ -88,6 +89,7 @@ def shuffle(op: Op) -> Tensor:
     "BitwiseXor LeftShift RightShift",
 )
 def binary(op: Op) -> Result:
+    op.works_in_place()
     left, right = op.tensors
     if left.shape is None or right.shape is None:
         raise UndecidedError("the rank of its input is unknown")
@@ -139,6 +141,7 @@ def _require_one_rounding(op: Op, results: Any) -> None:
 
 @shape_rule("ZerosLike OnesLike")
 def filled_like(op: Op) -> Tensor:
+    op.works_in_place()
     shape, element = op.input(0).shape, int(op.node.op == "OnesLike")
     if all(origins(size) <= {"axis"} for size in shape):
         op.reads(0, "nothing")
@@ -155,6 +158,7 @@ def same_shapes(op: Op) -> Shape:
 
 @shape_rule("AddN AccumulateNV2")
 def add_n(op: Op) -> Tensor:
+    op.works_in_place()
     shape = reduce(op.require_same_shape, (each.shape for each in op.inputs))
     op.reads_pointwise()
     add = function_of("Add", op.attr("T"))
@@ -163,6 +167,7 @@ def add_n(op: Op) -> Tensor:
 
 @shape_rule("ClipByValue")
 def clip(op: Op) -> Tensor:
+    op.works_in_place()
     shape = op.input(0).shape
     op.reads_pointwise()
     for limit in op.inputs[1:]:
@@ -184,6 +189,7 @@ def _picker(dtype: str) -> Callable[..., Any] | None:
 
 
 def _picked(op: Op, shape: Shape, followed: bool = True) -> Tensor:
+    op.works_in_place()
     if op.tensors[1].opaque and op.tensors[2].opaque:
         return op.result(shape)
     test, a, b = (tensor.extent for tensor in op.tensors)
@@ -221,6 +227,7 @@ _PER_CHANNEL = "it gets {0} channels, and has weights for {1}"
 
 @shape_rule("BiasAdd BiasAddV1")
 def bias_add(op: Op) -> Shape:
+    op.works_in_place()
     shape, (bias,) = op.input(0).with_rank_at_least(2), op.input(1).with_rank(1)
     if shape[-1] != bias or shape[1] != bias:
         op.require_equal(op.to_nhwc(shape)[-1], bias, _PER_CHANNEL, cause="channels")
@@ -238,6 +245,8 @@ def batch_norm(op: Op) -> Result:
     channels = op.require_equal(op.to_nhwc(shape)[-1], op.input(1).length, _PER_CHANNEL, cause="channels")
     for each in op.inputs[2 : 3 if op.attr("is_training") else 5]:
         op.require_equal(channels, each.length, _PER_CHANNEL, cause="channels")
+    if not op.attr("is_training"):
+        op.works_in_place()
     along = Across(how="normalisation") if op.attr("is_training") else SAME
     channel = 1 if op.channels_first else len(shape) - 1
     op.reads(0, [SAME if axis == channel else along for axis in range(len(shape))])
@@ -265,19 +274,23 @@ def quantise(op: Op) -> Result:
 
 @shape_rule("Softmax LogSoftmax")
 def softmax(op: Op) -> Shape:
+    op.works_in_place()
     shape = op.input(0).with_rank_at_least(1)
     op.reads(0, [*[SAME] * (len(shape) - 1), Across(how="softmax")])
+    op.needs_scratch(*shape[:-1], with_onednn=False)
     return shape
 
 
 @shape_rule("LRN")
 def local_response_norm(op: Op) -> Shape:
     op.reads(0, [SAME, SAME, SAME, Across()])
+    op.needs_scratch(*op.input(0).with_rank(4))
     return op.input(0).with_rank(4)
 
 
 @shape_rule("EnsureShape")
 def ensure_shape(op: Op) -> Tensor:
+    op.gives_view()
     wanted = op.attr("shape")
     if wanted is None:
         return op.tensors[0]

@@ -36,6 +36,11 @@ class Pool(NamedTuple):
     after: tuple[Dim, ...]
 
 
+class Scratch(NamedTuple):
+    shape: Shape
+    with_onednn: bool  # whether oneDNN's kernel needs it too
+
+
 @dataclass(eq=False)
 class Facts:
     """A strict walk assumes that nothing is suspect, which keeps formulas short. A lenient one does not."""
@@ -52,6 +57,9 @@ class Facts:
     requirements: list[Requirement] = field(default_factory=list)
     decisions: dict[Condition, bool] = field(default_factory=dict)
     multiply_adds: dict[str, list[tuple[Dim, ...]]] = field(default_factory=dict)  # sums of products
+    views: set[str] = field(default_factory=set)
+    in_place: set[str] = field(default_factory=set)
+    scratch: dict[str, list[Scratch]] = field(default_factory=dict)
     pools: list[Pool] = field(default_factory=list)
     folds: list[tuple[Node, int, Dim]] = field(default_factory=list)  # a Reshape, its -1 and what that became
     resizes: list[tuple[Node, tuple[Dim, ...], tuple[Dim, ...]]] = field(default_factory=list)

@@ -57,6 +57,7 @@ def einsum(op: Op) -> Shape:
             sizes[label] = size if is_empty else _contract(op, sizes.get(label, size), size)
     if len(op.tensors) > 1:
         op.costs(*batch, *sizes.values())
+    _note_transposes(op, operands.split(","), result, sizes, batch)
     labels = result.replace(".", "." * len(batch))
     for index, term in enumerate(operands.split(",")):
         maps: list[AxisMap | None] = []
@@ -70,6 +71,25 @@ def einsum(op: Op) -> Shape:
         if len(set(result)) == len(result):
             op.reads(index, maps)
     return tuple(size for label in result for size in (batch if label == "." else [sizes[label]]))
+
+
+def _note_transposes(op: Op, terms: list[str], result: str, sizes: dict[str, Dim], batch: Shape) -> None:
+    """The kernel multiplies batches of matrices, and copies whatever has its axes in another order."""
+
+    def is_in(order: str, term: str) -> bool:
+        def place(label: str) -> tuple[int, int]:
+            is_shared = len(terms) > 1 and all(label in each for each in terms)
+            kind = ("b" if is_shared else "f") if label in result else "c"
+            return (-1, 0) if label == "." else (order.index(kind), "".join(terms).index(label))
+
+        return list(term) == sorted(term, key=place)
+
+    # Batch, free and contracted axes. The result has none of the last kind.
+    for term in *terms, result:
+        if not (is_in("bfc", term) or is_in("bcf", term)):
+            op.needs_scratch(
+                *(size for label in term for size in (batch if label == "." else [sizes[label]]))
+            )
 
 
 @shape_rule("MatrixBandPart MatrixSetDiag MatrixSetDiagV2 MatrixSetDiagV3")

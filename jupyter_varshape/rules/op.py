@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from jupyter_varshape.graph.nodes import Graph, Node
-from jupyter_varshape.rules.facts import Facts, Kind, Requirement
+from jupyter_varshape.rules.facts import Facts, Kind, Requirement, Scratch
 from jupyter_varshape.rules.maps import (
     SAME,
     AxisMap,
@@ -214,6 +214,21 @@ class Op:
     def costs(self, *factors: Dim) -> None:
         """Counts multiply-adds."""
         self.facts.multiply_adds.setdefault((self.outer or self.node).name, []).append(factors)
+
+    def gives_view(self) -> None:
+        """The output lies in the first input's buffer."""
+        if not self.outer:
+            self.facts.views.add(self.node.name)
+
+    def works_in_place(self) -> None:
+        """The kernel writes its first output over an input of that size, if nothing else needs it."""
+        if not self.outer:
+            self.facts.in_place.add(self.node.name)
+
+    def needs_scratch(self, *shape: Dim, with_onednn: bool = True) -> None:
+        """While it runs, the CPU's kernel holds a tensor of this shape and of its output's type."""
+        if not self.outer:
+            self.facts.scratch.setdefault(self.node.name, []).append(Scratch(shape, with_onednn))
 
 
 class Input:

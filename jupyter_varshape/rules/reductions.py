@@ -1,6 +1,7 @@
 """Ops that work along axes."""
 
 from functools import reduce
+from itertools import groupby
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from jupyter_varshape.rules.maps import (
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result, shape_rule
 from jupyter_varshape.rules.tensor import SIZES, WEIGHTS, Extent, Shape, Tensor, is_small
-from jupyter_varshape.symbolic.expr import lowest
+from jupyter_varshape.symbolic.expr import lowest, minimum
 
 _STEPS = {
     "Sum": ("Add", 0), "Prod": ("Mul", 1), "Max": ("Maximum", None), "Min": ("Minimum", None),
@@ -34,9 +35,19 @@ def reduced(op: Op) -> Shape:
     return tuple(1 if axis in axes else size for axis, size in enumerate(shape) if keep or axis not in axes)
 
 
+def _note_transpose(op: Op) -> None:
+    """Where kept and reduced axes take turns more than twice, the kernel first sorts them, in a copy."""
+    if len(shape := op.input(0).shape) > 3:
+        axes = op.input(1).axes(len(shape))
+        runs = len(list(groupby(at in axes for at, size in enumerate(shape) if at and size != 1)))
+        if runs > 2:  # the first axis is mostly a batch, which takes a turn unless it is 1
+            op.needs_scratch(1 if runs > 3 else minimum(shape[0] - 1, 1), *shape)
+
+
 @shape_rule("Sum Prod Max Min Mean All Any EuclideanNorm ReduceJoin")
 def reduction(op: Op) -> Tensor:
     shape = reduced(op)
+    _note_transpose(op)
     if op.depends & WEIGHTS or not is_small(shape):
         return op.result(shape)
     source = op.tensors[0]
@@ -67,6 +78,7 @@ def scan(op: Op) -> Tensor:
     axis = op.input(1).axis(len(shape))
     along = Across("later" if op.attr("reverse") else "earlier", op.node.op.lower())
     op.reads(0, [along if at == axis else SAME for at in range(len(shape))])
+    op.needs_scratch(*shape)
     if op.node.op != "Cumsum" or op.tensors[0].opaque or "int" not in op.attr("T"):
         return op.result(shape)
     if value is None:

@@ -23,6 +23,7 @@ _MISFIT = "it cannot make {1} from {0}"
 
 @shape_rule("Reshape")
 def reshape(op: Op) -> Tensor:
+    op.gives_view()
     target, source = op.input(1).ints(), op.tensors[0].shape
     target = [-1 if type(size) is not int and op.means_rest(size) else size for size in target]
     if source is None:
@@ -78,6 +79,7 @@ def _as_multiples(op: Op, sizes: Sequence[Dim], others: Sequence[Dim]) -> Sequen
 
 @shape_rule("ExpandDims")
 def expand_dims(op: Op) -> Tensor:
+    op.gives_view()
     shape = op.input(0).shape
     axis = op.input(1).axis(len(shape) + 1)
     op.reads(0, kept(at + (at >= axis) for at in range(len(shape))), copies=True)
@@ -86,6 +88,7 @@ def expand_dims(op: Op) -> Tensor:
 
 @shape_rule("Squeeze")
 def squeeze(op: Op) -> Tensor:
+    op.gives_view()
     shape = op.input(0).shape
     listed = op.attr("squeeze_dims")
     if not all(-len(shape) <= axis < len(shape) for axis in listed):
@@ -109,6 +112,8 @@ def transpose(op: Op) -> Tensor:
     shape = op.input(0).with_rank(len(order))
     order = [axis + len(order) if axis < 0 else axis for axis in order]
     op.reads(0, kept(map(order.index, range(len(order)))), copies=op.node.op == "Transpose")
+    if (long := [axis for axis in order if shape[axis] != 1]) == sorted(long):
+        op.gives_view()
     return op.moved(tuple(shape[axis] for axis in order), lambda value: value.transpose(order))
 
 
@@ -119,6 +124,7 @@ def invert_permutation(op: Op) -> Tensor:
 
 @shape_rule("Bitcast")
 def bitcast(op: Op) -> Shape:
+    op.gives_view()
     shape, before, after = op.input(0).shape, ITEM_BYTES[op.attr("T")], ITEM_BYTES[op.attr("type")]
     op.reads_leading(0, before < after)
     if before < after:

@@ -93,6 +93,8 @@ def strided_slice(op: Op) -> Tensor:
             maps.append(Picked(_wrapped(op, item, size)))
             fixed &= isinstance(item, int)
     op.reads(0, maps, copies=True)
+    if op.node.op == "StridedSlice" and all(item in (None, slice(None, None, 1)) for item in items):
+        op.gives_view()
     if not fixed and isinstance(items[0], Expr) and 0 not in out and (ramp := op.tensors[0].ramp):
         return op.result(tuple(out), ramp.low + ramp.step * _wrapped(op, items[0], shape[0]))
     return part(op, tuple(out), tuple(items) if fixed else None)
@@ -102,6 +104,7 @@ def strided_slice(op: Op) -> Tensor:
 def strided_update(op: Op) -> Shape:
     region, update = strided_slice(op).shape or (), op.input(4).shape
     op.stated = ()
+    op.works_in_place()
     nothing = [equal(size, 0) for size in region]
     for size, given in zip(reversed(region), reversed(update), strict=False):
         fits = any_of([*nothing, equal(size, given), equal(given, 1)])

@@ -13,7 +13,6 @@ from itertools import chain
 from typing import NamedTuple
 
 from jupyter_varshape.analysis.lengths import computable
-from jupyter_varshape.analysis.memory.footprints import footprint_of
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.graph.nodes import Node, Ref
 from jupyter_varshape.graph.values import ITEM_BYTES
@@ -21,7 +20,7 @@ from jupyter_varshape.rules.lists import Items
 from jupyter_varshape.rules.tensor import DATA, SIZES, Shape, is_small
 from jupyter_varshape.symbolic.expr import Dim, product
 
-_LIST_ITEM_BYTES = 160  # what an item of a list costs beside its elements
+_LIST_ITEM_BYTES = 208  # what an item of a list costs beside its elements
 _HANDLES = ("resource", "variant")
 
 
@@ -58,7 +57,6 @@ class _Executor:
             for node in self._graph.nodes.values()
             if any(walk[ref].depends & (DATA | SIZES) for ref in node.inputs)
         ]
-        self._footprints = {node.name: footprint_of(node, walk) for node in self._nodes}
         self._readers = Counter(ref for node in self._nodes for ref in node.inputs)
         self._readers.update(self._graph.outputs.values())
 
@@ -79,7 +77,7 @@ class _Executor:
             start = max(ends.get(name, 0) for name in [*(name for name, _ in node.inputs), *node.controls])
             made = self._walk[node.name, 0]
             is_tiny = not made.depends & DATA and made.shape is not None and is_small(made.shape)
-            takes_time = not (is_tiny or self._footprints[node.name].view)
+            takes_time = not (is_tiny or self._viewed(node, 0))
             turns.setdefault((start, takes_time), []).append(node)
             ends[node.name] = start + takes_time
         for (_, takes_time), nodes in sorted(turns.items()):
@@ -87,32 +85,34 @@ class _Executor:
 
     def _start(self, node: Node) -> list[Buffer]:
         """Makes what the node needs, and gives what it lets go of when it is done."""
-        footprint = self._footprints[node.name]
-        held = [self._buffers[ref] for ref in node.inputs if ref in self._buffers]
-        for index in range(len(self._walk.tensors.get(node.name, ()))):
-            if buffer := self._output(node, index):
-                held.append(self.hold((node.name, index), buffer))
-        for shape in [*footprint.scratch, *(() if self._onednn else footprint.plain_scratch)]:
-            held.append(self.make(_bytes(shape, node.dtype()), node.name, holders=1))
         for body in chain(*(node.bodies or {}).values()):
             arguments = [self._walk[ref] for ref in node.inputs[len(node.inputs) - len(body.inputs) :]]
             inside = self._walk.inside(body, arguments)
             self._events += _Executor(inside, self._onednn, self._outer or node.name).run()
+        held = [self._buffers[ref] for ref in node.inputs if ref in self._buffers]
+        for index in range(len(self._walk.tensors.get(node.name, ()))):
+            if buffer := self._output(node, index):
+                held.append(self.hold((node.name, index), buffer))
+        for scratch in self._walk.facts.scratch.get(node.name, ()):
+            if scratch.with_onednn or not self._onednn:
+                held.append(self.make(_bytes(scratch.shape, node.dtype()), node.name, holders=1))
         return held
 
+    def _viewed(self, node: Node, index: int) -> Ref | None:
+        """The input in whose buffer an output lies."""
+        if node.name in self._walk.facts.views:
+            return node.inputs[0]
+        return next((ref for ref in node.inputs if self._walk[ref] is self._walk[node.name, index]), None)
+
     def _output(self, node: Node, index: int) -> Buffer | None:
-        footprint, made = self._footprints[node.name], self._walk[node.name, index]
-        passed_on = [ref for ref in node.inputs if self._walk[ref] is made]
-        sources = passed_on or node.inputs
-        given = [self._buffers[ref] for ref in sources if ref in self._buffers]
-        if passed_on or footprint.view:
-            return given[0] if given else None
-        if index and made.shape is None and not self._readers[node.name, index]:
+        if viewed := self._viewed(node, index):
+            return self._buffers.get(viewed)
+        if index and self._walk[node.name, index].shape is None and not self._readers[node.name, index]:
             return None  # it serves gradients only
         size = self.size_of((node.name, index))
-        if footprint.in_place and not index:
-            for buffer in given:
-                if buffer.holders == 1 and buffer.size == size:
+        if node.name in self._walk.facts.in_place and not index:
+            for buffer in map(self._buffers.get, node.inputs):
+                if buffer and buffer.holders == 1 and buffer.size == size:
                     return buffer
         return self.make(size, node.name)
 

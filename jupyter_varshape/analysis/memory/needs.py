@@ -67,7 +67,7 @@ class MemoryNeeds:
             raise ShapeError(str(self._analysis.verdict(given)))
 
         def alike(length: int) -> Sizes:
-            return {axis: int(max(min(length, region.alone(axis).high), smallest[axis])) for axis in axes}
+            return {axis: max(region.alone(axis).below(length) or 0, smallest[axis]) for axis in axes}
 
         def needed(length: int) -> int:
             return self._formula.at(sizes | alike(length)).bytes

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,15 +10,14 @@ import numpy as np
 
 from jupyter_varshape.analysis.memory.lifetimes import lifetimes
 from jupyter_varshape.analysis.memory.onednn import onednn_is_on
-from jupyter_varshape.analysis.memory.pool import touched
+from jupyter_varshape.analysis.memory.pool import held_by_pool
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.symbolic.evaluate import Program
 from jupyter_varshape.symbolic.expr import Expr
 from jupyter_varshape.symbolic.terms import by_age, symbols_of
 
-_LEAST_OVERHEAD = 1.15  # for the order in which threads come to ops, and for what malloc holds back
-_TYPICAL_PEAK = 512 << 20
-_SCALES = 8
+_MARGIN = 1.08  # for the order in which threads come to ops, and for what malloc holds back
+_LARGE_CALL = 512 << 20
 
 
 class Peak(NamedTuple):
@@ -51,8 +50,9 @@ class PeakFormula:
         while first and changes[first - 1] >= 0:
             first -= 1
         largest = self._buffers[first + int(changes[first : last + 1].argmax())]
+        held = self._held_by_pool(in_use[last]) if self._onednn else in_use[last]
         # On its way into a tensor an array is copied twice, and the first copy outlasts the call.
-        total = in_use[last] * self._overhead + changes[: self._inputs].sum()
+        total = _MARGIN * held + changes[: self._inputs].sum()
         return Peak(round(total), largest.node, self.unknown_at)
 
     def _changes(self, sizes: Mapping[Expr, int]) -> np.ndarray:
@@ -61,22 +61,10 @@ class PeakFormula:
         return np.maximum(amounts, 0)[self._places] * self._signs  # type: ignore[no-any-return]
 
     @cached_property
-    def _overhead(self) -> float:
-        """How much more the process holds than is in use.
-
-        What the pool wastes goes up and down with the size, and repeats when all buffers double. So one
-        doubling is sampled, with two calls at each scale, and the upper quartile stands for all sizes.
-        """
-        if not self._onednn:
-            return _LEAST_OVERHEAD
+    def _held_by_pool(self) -> Callable[[float], float]:
+        """For buffers in the proportions that they have in a large call."""
         for length in (1 << power for power in range(31)):
             changes = self._changes({axis: 1 if axis in self._batch else length for axis in self._axes})
-            if (in_use := changes.cumsum().max()) >= _TYPICAL_PEAK:
+            if (in_use := changes.cumsum().max()) >= _LARGE_CALL:
                 break
-        shares = []
-        for peak in np.geomspace(_TYPICAL_PEAK, 2 * _TYPICAL_PEAK, _SCALES, endpoint=False):
-            call = list(
-                zip(self._buffers, (changes * (peak / max(in_use, 1))).astype(int).tolist(), strict=True)
-            )
-            shares.append(touched(2 * call) / peak)
-        return max(_LEAST_OVERHEAD, float(np.quantile(shares, 0.75)))
+        return held_by_pool(self._buffers, changes / max(in_use, 1))

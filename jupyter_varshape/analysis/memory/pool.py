@@ -5,12 +5,17 @@ holds every page that any buffer has touched, which can be nearly twice what is 
 """
 
 from bisect import bisect_left, insort
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 _SMALLEST_POOLED = 256 << 10
 _FIRST_REGION = 2 << 20
 _MOST_WASTED = 128 << 20  # a gap is handed out whole, unless this much or half of it would be wasted
+
+_SAMPLED_PEAKS = np.geomspace(128 << 20, 2 << 30, 129)
+_FAR = 2.0**200
 
 
 class _Piece(NamedTuple):
@@ -19,10 +24,22 @@ class _Piece(NamedTuple):
     start: int
 
 
-def touched(changes: Iterable[tuple[Hashable, int]]) -> int:
-    """The bytes that a new pool comes to hold. A buffer comes with its size, and goes with minus that."""
+def held_by_pool(buffers: Sequence[Hashable], shares: np.ndarray) -> Callable[[float], float]:
+    """From the bytes in use at a call's peak to those that a new pool comes to hold.
+
+    Each buffer comes with its share of the peak, and goes with minus that. The waste jumps up and down as
+    they grow. The most so far counts, so that any size below one that fits also fits.
+    """
+    calls = np.outer(_SAMPLED_PEAKS, shares).astype(int).tolist()
+    held = np.maximum([_touched(buffers, changes) for changes in calls], _SAMPLED_PEAKS)
+    beyond = _FAR * (held / _SAMPLED_PEAKS).max()
+    curve = np.r_[0, _SAMPLED_PEAKS, _FAR], np.maximum.accumulate(np.r_[0, held, beyond])
+    return lambda peak: float(np.interp(peak, *curve))
+
+
+def _touched(buffers: Sequence[Hashable], changes: Sequence[int]) -> int:
     pool, pieces = _Pool(), {}
-    for buffer, size in changes:
+    for buffer, size in zip(buffers, changes, strict=True):
         if size >= _SMALLEST_POOLED:
             pieces[buffer] = pool.take(size)
         elif -size >= _SMALLEST_POOLED:
