@@ -4,7 +4,10 @@ import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 
 const STAMP = "bundle.sha256";
 const SOURCES = ["src", "style", "package.json", "package-lock.json", "tsconfig.json"];
-const BUNDLES = ["prebuilt", "../jupyter_varshape/ui/static/explorer.js"];
+const BUNDLES = [
+  "prebuilt",
+  ...["explorer", "document"].map((name) => `../jupyter_varshape/ui/static/${name}.js`),
+];
 
 function filesAt(path) {
   if (!statSync(path).isDirectory()) return [path];

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import argparse
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from jupyter_varshape.errors import InputError
+from jupyter_varshape.errors import InputError, VarshapeError
 from jupyter_varshape.runtime.resolver import POLICIES
 
 _LOAD_OPTIONS = ("signature", "tags", "outputs", "model_layout", "policy", "device", "jit", "cache_size")
+_KEYWORD = re.compile(r"""(?<![^\s(`])([a-z_]+)=("[^"]*"|\w+)?+(?! in Python)""")
 
 
 class HelpShown(Exception):
@@ -43,6 +45,29 @@ class Parser(argparse.ArgumentParser):
         """Each option, with its choices if it has any."""
         return {name: action.choices for action in self._actions for name in action.option_strings}
 
+    def respelled(self, message: str) -> str:
+        """With advice such as on_mismatch="pad" as this parser takes it: --on-mismatch pad."""
+        options = self.options()
+
+        def option(found: re.Match[str]) -> str:
+            name, value = found[1].replace("_", "-"), found[2] or ""
+            spelling = f"--no-{name}" if value == "False" else f"--{name}"
+            if spelling not in options:
+                return found[0]
+            return spelling if value in ("", "True", "False") else " ".join([spelling, value.strip('"')])
+
+        return _KEYWORD.sub(option, message)
+
+    @contextmanager
+    def advising(self) -> Iterator[None]:
+        """Errors raised inside speak of this parser's options."""
+        try:
+            yield
+        except VarshapeError as error:
+            if (message := self.respelled(str(error))) != str(error):
+                error.args = (message,)
+            raise
+
     def add_model(self, meaning: str, *, spec: bool = True) -> None:
         self.add_word("model", "MODEL", meaning)
         add = self.add_argument_group("reading the model").add_argument
@@ -63,8 +88,16 @@ class Parser(argparse.ArgumentParser):
     def add_sizes(self) -> None:
         self.add_word("sizes", "AXIS=SIZE", "such as H=500 W=500", nargs="*", default=[])
 
-    def add_level(self) -> None:
-        self.add_argument("--level", choices=("layer", "op"), default="layer", help="what a row stands for")
+
+Addition = Callable[[Parser], object]
+
+
+def option(*names: str, **details: Any) -> Addition:
+    return lambda parser: parser.add_argument(*names, **details)
+
+
+def word(name: str, metavar: str, meaning: str) -> Addition:
+    return lambda parser: parser.add_word(name, metavar, meaning)
 
 
 def load_options(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -77,11 +110,15 @@ def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
 
 
 def sizes_of(arguments: argparse.Namespace) -> dict[str, Any]:
+    return read_sizes(" ".join(arguments.sizes))
+
+
+def read_sizes(text: str) -> dict[str, Any]:
     """`H=500 W=500`, also with commas between them or spaces round the signs."""
     sizes = {}
-    for word in re.sub(r"\s*=\s*", "=", " ".join(arguments.sizes)).replace(",", " ").split():
-        if not (found := re.fullmatch(r"(\w+)=([0-9]{1,18})", word)):
-            raise InputError(f"{word!r} is not a size. Write an axis and a whole number, as in H=500.")
+    for pair in re.sub(r"\s*=\s*", "=", text).replace(",", " ").split():
+        if not (found := re.fullmatch(r"(\w+)=([0-9]{1,18})", pair)):
+            raise InputError(f"{pair!r} is not a size. Write an axis and a whole number, as in H=500.")
         if found[1] in sizes:
             raise InputError(f"{found[1]} is given twice. Give each axis once.")
         sizes[found[1]] = int(found[2])

@@ -24,19 +24,22 @@ _SIDES, _BATCHES = (64, 128, 256, 384), (1, 2, 4, 8)
 _PANELS = {
     "first_ms": "First call, ms",
     "steady_ms": "Steady call, ms",
-    "activations_mb": "Activations, MB",
+    "peak_mb": "Predicted peak memory, MB",
     "process_mb": "Process memory gained, MB",
 }
+_MOST_LABELS = 8
 _STYLES = ("o-", "s--", "^:")
 
 
 def sweep(model: Model, fixed: Mapping[str, Any], targets: Sequence[int] | None) -> list[dict[str, Any]]:
     """The accepted sizes nearest to each target. The batch axis moves only if no other can."""
     free = [name for name, axis in model.axes.items() if axis.varies and name not in fixed]
+    if targets and not free:
+        raise InputError("--at has no axis to move. Mark one with ? in the spec, and give it no size here.")
     lengths = [name for name in free if model.axes[name].role != "N"]
     wanted = [dict.fromkeys(lengths or free, size) for size in targets or (_SIDES if lengths else _BATCHES)]
     found = [model.nearest("nearest", **sizes, **fixed) for sizes in wanted]
-    return list({tuple(sizes.items()): sizes for sizes in found}.values())
+    return [sizes for _, sizes in sorted({tuple(sizes.values()): sizes for sizes in found}.items())]
 
 
 def measure(
@@ -55,14 +58,16 @@ def measure(
         for policy in policies:
             copy = model.reload(policy=policy)
             copy.resolver.load()  # nor is reading the weights
-            start = _process_mb()
+            start = most = _process_mb()
             for size in sizes:
                 first, *later = _timed_calls(copy, size, calls)
+                most = max(most, _process_mb())  # the allocator may give back what an earlier policy held
+                peak = (model.peak_bytes(**size) or np.nan) / 1e6
                 activations = sum(row.activation_bytes or 0 for row in model.rows(**size)) / 1e6
                 rows.append(
                     {"policy": policy, **size, "first_ms": first, "steady_ms": statistics.median(later)}
                     | {"traces": copy.stats.traces, "compiles": copy.stats.compiles}
-                    | {"activations_mb": activations, "process_mb": _process_mb() - start}
+                    | {"activations_mb": activations, "peak_mb": peak, "process_mb": most - start}
                 )
                 bar.update()
     return pd.DataFrame(rows).round(2)
@@ -87,14 +92,16 @@ def _process_mb() -> float:
 class Plot:
     def __init__(self, frame: pd.DataFrame) -> None:
         axes = list(frame.columns[1 : list(frame.columns).index("first_ms")])
-        self.figure = Figure(figsize=(12, 3), dpi=90, layout="constrained")
-        panels = self.figure.subplots(1, len(_PANELS))
+        self.figure = Figure(figsize=(8, 5.5), dpi=90, layout="constrained")
+        panels = self.figure.subplots(2, 2).ravel()
         for panel, (column, title) in zip(panels, _PANELS.items(), strict=True):
             for style, (policy, rows) in zip(_STYLES, frame.groupby("policy"), strict=False):
                 labels = [" x ".join(map(str, sizes)) for sizes in rows[axes].to_numpy()]
                 panel.plot(labels, rows[column], style, label=policy)
-            panel.set(title=title, xlabel=" x ".join(axes), ylim=(min(frame[column].min(), 0), None))
+            panel.set(title=title, xlabel=" x ".join(axes), ylim=(0, None))
+            panel.set_xticks(labels[:: -(-len(labels) // _MOST_LABELS)])
             panel.tick_params(labelsize=8)
+            panel.tick_params("x", labelrotation=45 if len(labels) > 3 else 0)
         panels[0].legend()
 
     def show(self) -> None:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import os
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from functools import wraps
+from typing import TYPE_CHECKING
 
+from jupyter_varshape.bridge.importing import import_tensorflow
 from jupyter_varshape.runtime.resolver import POLICIES
 from jupyter_varshape.ui import views
-from jupyter_varshape.ui.arguments import Parser, given, sizes_of
-from jupyter_varshape.ui.document import Block, Column, Document, Paragraph, Table
+from jupyter_varshape.ui.arguments import Addition, Parser, given, option, read_sizes, sizes_of, word
+from jupyter_varshape.ui.document import Column, Document, Paragraph, Table
 from jupyter_varshape.ui.formats import shape_text
-from jupyter_varshape.ui.naming import MODEL_HELP, bind, checked_name, model_of
+from jupyter_varshape.ui.naming import MODEL_HELP, bind, checked_name, model_of, require_no_model
 from jupyter_varshape.ui.notebook import Terminal
+from jupyter_varshape.ui.queries import QUERIES, Query
 from jupyter_varshape.ui.starter import starter_cell
 
 if TYPE_CHECKING:
@@ -38,7 +40,7 @@ class Command:
 COMMANDS: dict[str, Command] = {}
 
 
-def command(*additions: Callable[[Parser], object]) -> Callable[[Action], Action]:
+def command(*additions: Addition) -> Callable[[Action], Action]:
     def register(action: Action) -> Action:
         parser = Parser(f"%varshape {action.__name__}", action.__doc__)
         parser.add_model(MODEL_HELP)
@@ -50,15 +52,7 @@ def command(*additions: Callable[[Parser], object]) -> Callable[[Action], Action
     return register
 
 
-def option(*names: str, **details: Any) -> Callable[[Parser], object]:
-    return lambda parser: parser.add_argument(*names, **details)
-
-
-def word(name: str, metavar: str, meaning: str) -> Callable[[Parser], object]:
-    return lambda parser: parser.add_word(name, metavar, meaning)
-
-
-def name_option(meaning: str) -> Callable[[Parser], object]:
+def name_option(meaning: str) -> Addition:
     return option("--as", dest="name", type=checked_name, help=meaning)
 
 
@@ -73,7 +67,6 @@ def _fitting(parser: Parser) -> None:
     )
     add("--no-check", dest="check", action="store_false", default=None, help="run whatever the verdict")
     add("--max-pixels", metavar="COUNT", type=int, help="refuse larger images from their headers")
-    add("--overwrite", action="store_true", help="write to a place that is taken")
 
 
 @command(name_option("the name that the cell binds"))
@@ -83,22 +76,16 @@ def init(host: Terminal, arguments: Namespace) -> None:
     host.write_cell(cell)
 
 
-@command(Parser.add_sizes)
-def sizes(host: Terminal, arguments: Namespace) -> None:
-    """Show the sizes that a model accepts, given those that you fix."""
-    Document(*views.accepted(model_of(host, arguments), sizes_of(arguments))).show()
+def _shown(query: Query) -> Action:
+    @wraps(query)
+    def action(host: Terminal, arguments: Namespace) -> None:
+        Document(*query(model_of(host, arguments), arguments).blocks).show()
+
+    return action
 
 
-@command(Parser.add_sizes)
-def check(host: Terminal, arguments: Namespace) -> None:
-    """Say whether a size works, and why not."""
-    Document(views.verdict(model_of(host, arguments), sizes_of(arguments))).show()
-
-
-@command(Parser.add_sizes, Parser.add_level)
-def table(host: Terminal, arguments: Namespace) -> None:
-    """Show each layer's formula and shape."""
-    Document(*views.layers(model_of(host, arguments), sizes_of(arguments), arguments.level)).show()
+for _query, _additions in QUERIES.items():
+    command(*_additions)(_shown(_query))
 
 
 @command(Parser.add_sizes, Parser.add_runtime, name_option("bind the model to this name"))
@@ -106,7 +93,7 @@ def explore(host: Terminal, arguments: Namespace) -> None:
     """Show the table with a control for each ? axis, the map of sizes and the live statistics."""
     model, chosen = model_of(host, arguments), sizes_of(arguments)
     model.check(**chosen)  # a wrong axis shows nothing but its message
-    bound = [bind(host, model, arguments.name)] if arguments.name else []
+    bound = [bind(host, model, arguments)] if arguments.name else []
     Document(*views.overview(model), *bound).show()
     host.explore(model, chosen)
     host.follow(model.stats)
@@ -120,7 +107,10 @@ def stats(host: Terminal, arguments: Namespace) -> None:
 
 @command(
     word("source", "SOURCE", "a folder, a glob, a list file, TFRecords or a variable"),
-    option("--out", metavar="FOLDER", help="save each result there as an .npz file"),
+    option("--out", metavar="FOLDER", help="save each result there"),
+    option("--format", choices=("npz", "png", "tif"), help="of the saved results (default: npz)"),
+    option("--resume", action="store_true", default=None, help="go on where an earlier run stopped"),
+    option("--overwrite", action="store_true", default=None, help="replace earlier results"),
     name_option("bind the list of results to this name"),
     option("--root", metavar="FOLDER", help="the folder that a list file's paths start from"),
     option("--source-layout", metavar="LAYOUT", help="the layout of arrays, such as NHWC"),
@@ -131,39 +121,61 @@ def stats(host: Terminal, arguments: Namespace) -> None:
 )
 def run(host: Terminal, arguments: Namespace) -> None:
     """Run a model on many images, each at its own size."""
+    parser, saving = COMMANDS["run"].parser, given(arguments, "format", "resume", "overwrite")
     if arguments.out and arguments.name:
-        COMMANDS["run"].parser.error("give --out or --as, not both")
-    source = host.shell.user_ns.get(arguments.source, arguments.source)
-    source = arguments.source if Path(arguments.source).exists() else source
+        parser.error("give --out or --as, not both")
+    if saving and not arguments.out:
+        parser.error(f"--{next(iter(saving))} needs --out FOLDER")
+    require_no_model(host, arguments.name)
     options = given(arguments, *_FITTING, "root", "source_layout", "buckets", "batch")
-    results = model_of(host, arguments).run(source, **options)
+    results = model_of(host, arguments).run(_data(host, arguments.source), **options)
+    kept: list[Result] = []
     if arguments.out:
-        results.save(arguments.out, arguments.overwrite)
-        Document(Paragraph(f"Saved in {arguments.out}.")).show()
-        return
-    remaining: Iterator[Result] = results
-    if arguments.name:
-        kept = host.shell.user_ns[arguments.name] = list(results)
-        remaining = iter(kept)
-    rows = [[str(each.key), _outcome(each)] for each in islice(remaining, _RESULTS_SHOWN)]
-    blocks: list[Block] = [Table([Column("Item", "code"), Column("Outputs", "code")], rows)]
-    if more := sum(1 for _ in remaining):
-        blocks.append(Paragraph(f"And {more:,} more.", "quiet"))
-    if not arguments.name:
-        blocks.append(Paragraph("To keep the results, add --out FOLDER or --as NAME.", "quiet"))
-    Document(*blocks).show()
+        closing = f"Saved in {arguments.out}."
+    elif arguments.name:
+        host.shell.user_ns[arguments.name], closing = kept, f"The results are in {arguments.name}."
+    else:
+        closing = "To keep the results, add --out FOLDER or --as NAME."
+    try:
+        if arguments.out:
+            results.save(arguments.out, **saving)
+        for result in results:
+            if arguments.name or len(kept) < _RESULTS_SHOWN:
+                kept.append(result)
+    except KeyboardInterrupt:
+        done = len(kept) if arguments.name else results.summary.items
+        closing = f"The run stopped after {done:,}. {closing}" + " --resume goes on." * bool(arguments.out)
+    rows = [[str(each.key), parser.respelled(_outcome(each))] for each in kept[:_RESULTS_SHOWN]]
+    table = [Table([Column("Item", "code"), Column("Outputs", "code")], rows)] if rows else []
+    Document(*table, Paragraph(closing)).show()
+
+
+def _data(host: Terminal, text: str) -> object:
+    """A path comes before a variable of the same name."""
+    return text if os.path.exists(text) else host.shell.user_ns.get(text, text)  # noqa: PTH110 (never raises)
 
 
 def _outcome(result: Result) -> str:
     if result.outputs is None:
-        return f"error: {str(result.error).splitlines()[0]}"
+        return f"error: {result.error}"
     return ", ".join(f"{name} {shape_text(array.shape)}" for name, array in result.outputs.items())
 
 
-@command(word("path", "FOLDER", "where the SavedModel goes"), _fitting)
+@command(
+    word("path", "FOLDER", "where the SavedModel goes"),
+    option("--overwrite", action="store_true", help="replace an earlier export"),
+    option(
+        "--warm-up",
+        metavar="H=256,W=256",
+        action="append",
+        help="write TensorFlow Serving's warm-up request for this size; repeat it for several",
+    ),
+    _fitting,
+)
 def export(host: Terminal, arguments: Namespace) -> None:
     """Write a SavedModel that needs only TensorFlow."""
-    model_of(host, arguments).export(arguments.path, **given(arguments, *_FITTING, "overwrite"))
+    arguments.warm_up = arguments.warm_up and [read_sizes(text) for text in arguments.warm_up]
+    model_of(host, arguments).export(arguments.path, **given(arguments, *_FITTING, "overwrite", "warm_up"))
     Document(Paragraph(f"Exported to {arguments.path}.")).show()
 
 
@@ -175,6 +187,7 @@ def export(host: Terminal, arguments: Namespace) -> None:
 )
 def bench(host: Terminal, arguments: Namespace) -> pd.DataFrame:
     """Measure latency and memory against size under each policy. Gives a DataFrame, and draws it."""
+    import_tensorflow()
     from jupyter_varshape.ui import benchmark
 
     policies = [arguments.policy] if arguments.policy else POLICIES

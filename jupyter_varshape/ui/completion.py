@@ -3,28 +3,48 @@
 from __future__ import annotations
 
 import glob
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
-from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMatcherResult, context_matcher
+from IPython.core import completer
 
-from jupyter_varshape.model import Model
 from jupyter_varshape.ui.arguments import Parser
 from jupyter_varshape.ui.commands import COMMANDS
+from jupyter_varshape.ui.notebook import Terminal
+from jupyter_varshape.ui.words import begun, quoted, unquoted
+
+_ASSIGNMENT = re.compile(r"^[^%#]*=\s*(?=%varshape\s)")
 
 
 class Completer:
-    """A matcher, unlike a `complete_command` hook, can keep Python's names out."""
+    def __init__(self, host: Terminal, cell_parser: Parser) -> None:
+        self._host, self._cell_parser = host, cell_parser
 
-    def __init__(self, models: Callable[[], Mapping[str, Model]], cell_parser: Parser) -> None:
-        self._models, self._cell_parser = models, cell_parser
+    def matcher(self) -> Callable[[Any], object]:
+        """From IPython 8.6 on, a matcher can keep Python's names out, and replace text that holds spaces."""
 
-    @context_matcher(priority=200)
-    def match(self, context: CompletionContext) -> SimpleMatcherResult:
-        *words, marked = f"{context.text_until_cursor}|".split()
-        partial = marked[:-1]
-        found = [SimpleCompletion(each) for each in self._choices(words, partial) if each.startswith(partial)]
-        return {"completions": found, "matched_fragment": partial, "suppress": True}
+        def with_context(context: Any) -> object:
+            typed, words = self._completions(context.text_until_cursor)
+            found = [completer.SimpleCompletion(word) for word in words]
+            return {"completions": found, "matched_fragment": typed, "suppress": True}
+
+        def with_token(token: str) -> object:
+            typed, words = self._completions(self._host.shell.Completer.text_until_cursor)
+            kept = typed.removesuffix(token)
+            return [word.removeprefix(kept) for word in words if word.startswith(kept)]
+
+        if hasattr(completer, "context_matcher"):
+            return completer.context_matcher(priority=200)(with_context)  # type: ignore[no-any-return]
+        return with_token
+
+    def _completions(self, line: str) -> tuple[str, list[str]]:
+        """The word that is being typed, and what it may become."""
+        *words, typed = begun(_ASSIGNMENT.sub("", line))
+        partial = unquoted(typed)
+        found = [each for each in self._choices(words, partial) if each.startswith(partial)]
+        return typed, [quoted(each, typed[:1]) for each in found]
 
     def _choices(self, words: list[str], partial: str) -> Iterable[str]:
         match words:
@@ -37,7 +57,7 @@ class Completer:
         return ()
 
     def _arguments(self, parser: Parser, words: list[str], partial: str) -> Iterable[str]:
-        options, models = parser.options(), self._models()
+        options, models = parser.options(), self._host.models()
         if partial.startswith("-"):
             return options
         if not words:

@@ -11,6 +11,7 @@ from typing import Literal, Protocol
 
 STATIC = Path(__file__).with_name("static")
 SIGNS = {"ok": "\u2713", "suspect": "!", "fails": "\u2715", "unknown": "?"}
+_ROWS_IN_SIGHT, _ROWS_ABOVE_BLAMED = 8, 3
 
 
 class Block(Protocol):
@@ -22,7 +23,7 @@ class Block(Protocol):
 @dataclass(frozen=True)
 class Paragraph:
     words: str
-    style: Literal["plain", "summary", "heading", "quiet"] = "plain"
+    style: Literal["plain", "summary", "heading", "quiet", "stale"] = "plain"
 
     def text(self) -> str:
         return self.words
@@ -53,7 +54,7 @@ class Callout:
 @dataclass(frozen=True)
 class Column:
     heading: str
-    style: Literal["plain", "prose", "code", "number"] = "plain"
+    style: Literal["plain", "prose", "code", "number", "name", "formula"] = "plain"
 
 
 @dataclass(frozen=True)
@@ -76,21 +77,29 @@ class Table:
         return "\n".join(line.rstrip() for line in [heading, "  ".join("-" * w for w in widths), *body])
 
     def html(self) -> str:
+        """Nothing can scroll a saved table, so rows that would push the blamed one out of sight fold."""
+        rows = [self._html_row(row, index == self.blamed) for index, row in enumerate(self.rows)]
+        if self.blamed is None or self.blamed < _ROWS_IN_SIGHT:
+            return self._html_table(rows)
+        start = self.blamed - _ROWS_ABOVE_BLAMED
+        earlier = f"<summary>{start:,} earlier rows</summary>{self._html_table(rows[:start])}"
+        return f"<details>{earlier}</details>{self._html_table(rows[start:])}"
+
+    def _html_table(self, rows: Sequence[str]) -> str:
         headings = "".join(
-            f'<th class="vs-{"number" if column.style == "number" else "plain"}">{column.heading}</th>'
-            for column in self.columns
+            f'<th class="vs-{each.style}">{escape(each.heading)}</th>' for each in self.columns
         )
-        body = "".join(self._html_row(row, index == self.blamed) for index, row in enumerate(self.rows))
         return (
             '<div class="vs-scroller" tabindex="0">'
-            f"<table><thead><tr>{headings}</tr></thead><tbody>{body}</tbody></table></div>"
+            f"<table><thead><tr>{headings}</tr></thead><tbody>{''.join(rows)}</tbody></table></div>"
         )
 
     def _html_row(self, row: Sequence[str], blamed: bool) -> str:
         first, *rest = map(escape, row)
+        first = f"<div>{_sign(self.status) * blamed}{first}</div>"
         cells = "".join(
             f'<td class="vs-{column.style}">{cell}</td>'
-            for column, cell in zip(self.columns, [_sign(self.status) * blamed + first, *rest], strict=True)
+            for column, cell in zip(self.columns, [first, *rest], strict=True)
         )
         return f'<tr class="vs-blamed vs-{self.status}">{cells}</tr>' if blamed else f"<tr>{cells}</tr>"
 
@@ -117,8 +126,11 @@ class Document:
     def __repr__(self) -> str:
         return printable(self._content.text())
 
+    def html(self) -> str:
+        return self._content.html()
+
     def _repr_html_(self) -> str:
-        return f"<style>{style_sheet('views.css')}</style>{self._content.html()}"
+        return f"<style>{style_sheet('views.css')}</style>{self.html()}"
 
     def show(self) -> None:
         from IPython.display import display

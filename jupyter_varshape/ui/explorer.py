@@ -2,59 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from typing import Any
-from uuid import uuid4
 
-import anywidget
 import numpy as np
-from IPython.display import DisplayHandle, display
 
+from jupyter_varshape.analysis.memory.budget import free_bytes
+from jupyter_varshape.analysis.memory.peak import Peak
 from jupyter_varshape.errors import VarshapeError
+from jupyter_varshape.explain.table import Row
 from jupyter_varshape.model import Model
 from jupyter_varshape.ui import views
-from jupyter_varshape.ui.document import STATIC, Document, Paragraph, Section, style_sheet
-from jupyter_varshape.ui.formats import shape_text
+from jupyter_varshape.ui.controls import Controls
+from jupyter_varshape.ui.document import STATIC, style_sheet
+from jupyter_varshape.ui.formats import extent_text, memory, shape_text, sizes_text
+from jupyter_varshape.ui.live import LiveView
 
 _MAP_SIDE = 72
-_SLIDER_END, _BATCH_SLIDER_END = 1024, 64
-_REACH = 1 << 12  # how far the steps look for an accepted size
-_MOST_TICKED = 1 << 17
 _OUTPUTS_SHOWN = 5
 
 
-class Explorer(anywidget.AnyWidget):
-    """Controls over a static table, which they hide while they live and which a saved notebook keeps."""
-
+class Explorer(LiveView):
     _esm = (STATIC / "explorer.js").read_text(encoding="utf-8")
     _css = style_sheet("views.css") + style_sheet("explorer.css")
 
     def __init__(self, model: Model, sizes: Mapping[str, int]) -> None:
-        super().__init__()
-        self._model = model
-        self._varying = [name for name, axis in model.axes.items() if axis.varies]
-        self._plane = _plane_of(model, self._varying)
-        self._sizes = {name: size for name, size in model.default_sizes.items() if name in self._varying}
-        self._sizes |= sizes
-        self._locked = self._plane is not None and len({self._sizes[name] for name in self._plane}) == 1
+        note = "A snapshot. Run the cell in a notebook to choose other sizes."
+        super().__init__(lambda: views.layers(model, self._sizes), note)
+        self._model, self._controls = model, Controls(model)
+        self._sizes, plane = self._controls.first_sizes(sizes), self._controls.plane
+        self._locked = plane is not None and self._sizes[plane[0]] == self._sizes[plane[1]]
+        self._picked: int | None = None
         self._corner: list[int] = []
-        self._snapshot_class, self._snapshot = f"vs-snapshot-{uuid4().hex}", DisplayHandle()
-        self.on_msg(lambda _widget, request, _buffers: self._receive(request))
-
-    def show(self) -> None:
-        view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
-        display({"application/vnd.jupyter.widget-view+json": view, "text/plain": ""}, raw=True)
-        self._snapshot.display(self._document())
-
-    def close(self) -> None:
-        super().close()
-        with suppress(AttributeError):  # `__del__` calls this too, on a widget that was never set up
-            self.layout.close()
-
-    def _document(self) -> Document:
-        note = Paragraph("A snapshot. The controls appear when the cell runs in a notebook.", "quiet")
-        return Document(Section(self._snapshot_class, [*views.layers(self._model, self._sizes), note]))
 
     def _receive(self, request: dict[str, Any]) -> None:
         try:
@@ -62,10 +41,14 @@ class Explorer(anywidget.AnyWidget):
                 self.send({"outline": self._outline(), "view": self._view()})
             elif request["type"] == "show":
                 self._model.check(**request["sizes"])  # sizes that raise are not kept
-                self._sizes, self._locked = request["sizes"], request["locked"]
+                self._sizes, self._locked, self._picked = (
+                    request["sizes"],
+                    request["locked"],
+                    request["picked"],
+                )
                 self.send({"view": self._view()})
             else:
-                self._snapshot.update(self._document())
+                super()._receive(request)
         except BaseException as error:
             self.send({"error": str(error)})  # The front end sends nothing more until it has a reply.
             if not isinstance(error, VarshapeError):
@@ -77,37 +60,29 @@ class Explorer(anywidget.AnyWidget):
             | {"parameters": row.parameters or 0}
             for row in self._model.rows("layer", **self._sizes)
         ]
-        axes = [self._slider(name) for name in self._varying]
-        return {"axes": axes, "plane": self._plane, "layers": layers, "snapshot": self._snapshot_class}
-
-    def _slider(self, name: str) -> dict[str, Any]:
-        axis = self._model.axes[name]
-        end = max(_BATCH_SLIDER_END if axis.role == "N" else _SLIDER_END, 2 * self._sizes[name])
-        low, high = axis.low, axis.high or max(end, 2 * axis.low)
-        accepted = self._model.sizes(name).between(low, min(high, low + _MOST_TICKED))
-        runs = np.split(accepted, np.flatnonzero(np.diff(accepted) > 1) + 1)
-        return {
-            "name": name,
-            "low": low,
-            "high": high,
-            "runs": [run[[0, -1]].tolist() for run in runs if len(run)],
-        }
+        return {"plane": self._controls.plane, "layers": layers}
 
     def _view(self) -> dict[str, Any]:
-        rows, verdict = self._model.rows("layer", **self._sizes), self._model.check(**self._sizes)
+        controls, sizes = self._controls, self._sizes
+        rows, verdict = self._model.rows("layer", **sizes), self._model.check(**sizes)
         headline, _, explanation = str(verdict).partition("\n")
         return {
-            "sizes": self._sizes,
+            "sizes": sizes,
             "locked": self._locked,
+            "picked": self._picked,
             "status": verdict.status,
             "headline": headline,
             "explanation": self._outputs() if verdict.status == "ok" else explanation,
-            "blamed": views.blamed_row(rows, verdict.layer),
+            "blamed": views.row_of(rows, verdict.layer),
             "nearest": verdict.nearest,
-            "steps": {name: self._steps(name) for name in self._varying},
-            "map": self._plane and self._map(*self._plane),
+            "sliders": controls.sliders(sizes),
+            "steps": {name: controls.steps(name, sizes, self._locked) for name in controls.names},
+            "map": controls.plane and self._map(*controls.plane),
+            "peak": verdict.peak and _peak(verdict.peak, rows),
+            "field": self._field(rows) if verdict.status == "ok" else None,
             "shapes": [shape_text(row.shape) for row in rows],
             "bytes": [row.activation_bytes for row in rows],
+            "fields": [extent_text(row.receptive_field) for row in rows],
             "multiplyAdds": [row.multiply_adds for row in rows],
         }
 
@@ -117,33 +92,43 @@ class Explorer(anywidget.AnyWidget):
         more = len(shapes) - len(lines)
         return "\n".join(["It gives:", *lines, *[f"and {more} more."] * (more > 0)])
 
-    def _steps(self, name: str) -> list[int | None]:
-        """The accepted sizes on either side. If the other axes rule out all, those that some would allow."""
-        size = self._sizes[name]
-        moved = self._plane if self._plane and self._locked and name in self._plane else [name]
-        near = self._model.sizes(name).between(size - _REACH, size + _REACH)
-        works = self._model.status_map(**self._sizes | dict.fromkeys(moved, near)) == "ok"
-        near = near[works] if works.any() else near
-        return [max(near[near < size].tolist(), default=None), min(near[near > size].tolist(), default=None)]
+    def _field(self, rows: Sequence[Row]) -> dict[str, Any] | None:
+        """Of the layer that was clicked, unless that is a preprocessing step, or else of the outputs."""
+        row = None if self._picked is None else rows[self._picked]
+        layer = row.name if row and row.receptive_field else None
+        fields = self._model.analysis.receptive_field(layer, self._model.analysis.accepted.read(self._sizes))
+        shapes = self._model.input_shapes(**self._sizes)
+        lengths = {
+            name: length
+            for key, port in self._model.analysis.inputs.items()
+            for size, role, length in zip(port.shape or (), port.roles, shapes[key] or (), strict=True)
+            for name in (role, str(size))
+        }
+        spans = [
+            {"length": lengths[name], "size": each.size or lengths[name]} for name, each in fields.items()
+        ]
+        return {"spans": spans, "text": views.field_text(layer, fields)} if spans else None
 
-    def _map(self, down: str, across: str) -> dict[str, Any]:
-        """A window that stays where it is until the size leaves it."""
+    def _map(self, down: str, across: str) -> dict[str, Any] | None:
+        """A window that stays where it is until the size leaves it. One flat colour would tell nothing."""
         here = [self._sizes[down], self._sizes[across]]
         if not self._corner or not all(
             0 <= a - b < _MAP_SIDE for a, b in zip(here, self._corner, strict=True)
         ):
             self._corner = [max(size - _MAP_SIDE // 2, 1) for size in here]
-        (top, left), offsets = self._corner, np.arange(_MAP_SIDE)
-        statuses = self._model.status_map(
-            **self._sizes | {down: top + offsets[:, None], across: left + offsets}
-        )
-        return {"top": top, "left": left, "rows": ["".join(row) for row in statuses.astype("U1").tolist()]}
+        (top, left), offsets, ties = self._corner, np.arange(_MAP_SIDE), self._controls.ties
+        grid = dict.fromkeys(ties[down], top + offsets[:, None]) | dict.fromkeys(ties[across], left + offsets)
+        statuses = self._model.status_map(**self._sizes | grid).astype("U1")
+        if (statuses == statuses[0, 0]).all():
+            return None
+        held = sizes_text({name: size for name, size in self._sizes.items() if name not in grid})
+        return {"top": top, "left": left, "rows": ["".join(row) for row in statuses.tolist()], "slice": held}
 
 
-def _plane_of(model: Model, varying: list[str]) -> tuple[str, str] | None:
-    """Height and width, or else the first two varying axes that are not the batch."""
-    by_role = {model.axes[name].role: name for name in varying}
-    if "H" in by_role and "W" in by_role:
-        return by_role["H"], by_role["W"]
-    others = [name for name in varying if model.axes[name].role != "N"]
-    return (others[0], others[1]) if len(others) > 1 else None
+def _peak(peak: Peak, rows: Sequence[Row]) -> dict[str, Any]:
+    free = free_bytes()
+    return {
+        "amount": memory(peak.bytes) + " or more" * bool(peak.unknown_at),
+        "layer": None if peak.unknown_at else views.row_of(rows, peak.at),
+        "warning": f"Only {memory(free)} is free." if peak.bytes > free else "",
+    }

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 
+from jupyter_varshape.explain.quantities import bytes_text, scaled
+
 
 def count(number: float | None) -> str:
-    return _scaled(number, ("", "k", "M", "G", "T", "P"))
+    return scaled(number, ("", "k", "M", "G", "T", "P")) if number else ""
 
 
 def memory(number: float | None) -> str:
-    return _scaled(number, ("B", "kB", "MB", "GB", "TB", "PB"))
+    return bytes_text(number) if number else ""
 
 
 def duration(seconds: float | None) -> str:
-    return _scaled(seconds and seconds * 1e6, ("\u00b5s", "ms", "s"))
+    return scaled(seconds * 1e6, ("\u00b5s", "ms", "s")) if seconds else ""
 
 
 def shape_text(shape: Sequence[object] | None) -> str:
@@ -25,11 +27,8 @@ def sizes_text(sizes: Mapping[str, int]) -> str:
     return ", ".join(f"{name} = {size}" for name, size in sizes.items())
 
 
-def _scaled(number: float | None, units: Sequence[str]) -> str:
-    if not number:
+def extent_text(sizes: Sequence[int | None]) -> str:
+    """A row's receptive field, such as "7 x 7"."""
+    if not any(size != 0 for size in sizes):
         return ""
-    for unit in units:
-        if number < 999.5 or unit == units[-1]:
-            break
-        number /= 1000
-    return f"{float(f'{number:.3g}'):g} {unit}".strip()
+    return " x ".join(str(size or "all") for size in sizes if size != 0) if any(sizes) else "all"

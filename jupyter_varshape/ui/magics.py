@@ -6,7 +6,6 @@ import os
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 
-import IPython
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, needs_local_scope, no_var_expand
 
@@ -14,9 +13,11 @@ from jupyter_varshape.errors import InputError, not_among
 from jupyter_varshape.ui import views
 from jupyter_varshape.ui.arguments import HelpShown, Parser
 from jupyter_varshape.ui.commands import COMMANDS, Command, name_option
+from jupyter_varshape.ui.completion import Completer
 from jupyter_varshape.ui.document import Block, Column, Document, Paragraph, Table
 from jupyter_varshape.ui.naming import MODEL_HELP, bind, loaded
-from jupyter_varshape.ui.notebook import Notebook, Terminal
+from jupyter_varshape.ui.notebook import host_of
+from jupyter_varshape.ui.questions import offering_answers
 from jupyter_varshape.ui.watching import WATCH, install_watch
 from jupyter_varshape.ui.words import split
 
@@ -36,16 +37,15 @@ def register(shell: InteractiveShell) -> None:
 class VarshapeMagics(Magics):
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell)
-        self.host = Notebook(shell) if hasattr(shell, "kernel") else Terminal(shell)
+        self.host = host_of(shell)
         self.installed = ExitStack()
-        self.installed.callback(self.host.close)
         install_watch(shell, self.installed)
-        if IPython.version_info >= (8, 6):  # the first with such matchers
-            from jupyter_varshape.ui.completion import Completer
-
-            matchers = shell.Completer.custom_matchers
-            matchers.append(matcher := Completer(self.host.models, _DECLARE).match)
-            self.installed.callback(matchers.remove, matcher)
+        for hooks, hook in [
+            (shell.Completer.custom_matchers, Completer(self.host, _DECLARE).matcher()),
+            (shell.input_transformers_cleanup, _with_a_body),
+        ]:
+            hooks.append(hook)
+            self.installed.callback(hooks.remove, hook)
 
     @no_var_expand
     @cell_magic("varshape")
@@ -58,10 +58,10 @@ class VarshapeMagics(Magics):
 
         A ? marks an axis that varies. `%varshape help` lists the options.
         """
-        with suppress(HelpShown):
+        with suppress(HelpShown), _DECLARE.advising(), offering_answers(self.host):
             arguments = _DECLARE.parse(split(line, self.host.shell.user_ns))
             model = loaded(self.host, arguments, f"\n{cell}")  # so that lines count as in the editor
-            Document(*views.overview(model), bind(self.host, model, arguments.name)).show()
+            Document(*views.overview(model), bind(self.host, model, arguments)).show()
             self.host.explore(model, {})
             self.host.follow(model.stats)
 
@@ -84,8 +84,9 @@ class VarshapeMagics(Magics):
         elif name not in COMMANDS and (name in self.host.models() or os.path.exists(name)):  # noqa: PTH110
             raise InputError(f"A command comes first, as in `%varshape explore {line.strip()}`.")
         else:
-            with suppress(HelpShown):
-                return _command(name).action(self.host, _command(name).parser.parse(words))
+            command = _command(name)
+            with suppress(HelpShown), command.parser.advising():
+                return command.action(self.host, command.parser.parse(words))
         return None
 
     def _models(self) -> list[Block]:
@@ -93,6 +94,11 @@ class VarshapeMagics(Magics):
         if not rows:
             return [Paragraph("No models yet. Begin with `%varshape init PATH`.")]
         return [Table([Column("Model", "code"), Column("Sizes", "prose"), Column("Calls", "prose")], rows)]
+
+
+def _with_a_body(lines: list[str]) -> list[str]:
+    """IPython refuses a cell magic that has none, though `%%varshape --help` and an empty spec need none."""
+    return [*lines, "\n"] if len(lines) == 1 and lines[0].startswith("%%varshape") else lines
 
 
 def _command(name: str) -> Command:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import keyword
 import os
-import re
 import unicodedata
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Mapping
@@ -56,7 +55,10 @@ def checked_name(name: str) -> str:
 
 def free_name(model: Model, variables: Mapping[str, Any]) -> str:
     """The model's own name as far as Python allows, never one that would hide something else."""
-    name = re.sub(r"\W+", "_", model.name, flags=re.ASCII).strip("_")
+    letters = (
+        each if f"_{each}".isidentifier() else " " for each in unicodedata.normalize("NFKC", model.name)
+    )
+    name = "_".join("".join(letters).split()).strip("_")
     name = name if name[:1].isalpha() else f"model_{name}".strip("_")
     while (
         keyword.iskeyword(name)
@@ -67,8 +69,16 @@ def free_name(model: Model, variables: Mapping[str, Any]) -> str:
     return name
 
 
-def bind(host: Terminal, model: Model, name: str | None) -> Paragraph:
-    name = name or free_name(model, host.shell.user_ns)
+def require_no_model(host: Terminal, name: str | None) -> None:
+    """For a name that is to hold results."""
+    if name in host.models():
+        raise InputError(f"--as {name} would replace the model of that name. Choose another name.")
+
+
+def bind(host: Terminal, model: Model, arguments: Namespace) -> Paragraph:
+    name = arguments.name or free_name(model, host.shell.user_ns)
+    if name == arguments.model and name not in host.models() and not model.source.path:
+        raise InputError(f"--as {name} would replace the model that it reads. Choose another name.")
     host.shell.user_ns[name] = model
     inputs = ", ".join(f"{key}: {axes}" for key, axes in model.inputs.items())
     return Paragraph(f"Bound to {name}." + f" It takes {inputs}." * bool(inputs), "quiet")

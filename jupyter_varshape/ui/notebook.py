@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Mapping
 from contextlib import ExitStack
-from typing import Any
+from functools import cache, partial
+from typing import TYPE_CHECKING
 
 from IPython.core.displaypub import CapturingDisplayPublisher
 from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
-from IPython.display import DisplayHandle
 
 from jupyter_varshape.model import Model
 from jupyter_varshape.runtime.stats import Stats
@@ -17,6 +18,9 @@ from jupyter_varshape.ui import views
 from jupyter_varshape.ui.document import Document
 from jupyter_varshape.ui.panel import Panels
 from jupyter_varshape.ui.statistics import counts, statistics
+
+if TYPE_CHECKING:
+    from jupyter_varshape.ui.live import LiveDocument
 
 MOST_LIVE_CELLS = 50
 _REFRESH_SECONDS = 0.5
@@ -47,9 +51,6 @@ class Terminal:
     def write_cell(self, source: str) -> None:
         self.shell.set_next_input(source)
 
-    def close(self) -> None:
-        pass
-
 
 class Notebook(Terminal):
     """A kernel. A cell's live views last until it runs again."""
@@ -60,9 +61,9 @@ class Notebook(Terminal):
         super().__init__(shell)
         self._cell, self._lines = "", list[str]()
         self._cells: dict[str, ExitStack] = {}
-        self._followed: dict[Any, tuple[Stats, object]] = {}
+        self._followed: dict[LiveDocument, tuple[Stats, object]] = {}
         self._panels = Panels(self.models)
-        self._refreshing, self._closed = threading.Lock(), threading.Event()
+        self._refreshing = threading.Lock()
         shell.events.register("pre_run_cell", self._enter_cell)
         shell.events.register("post_run_cell", self._refresh)
         # Looking at the counters now and then, unlike a callback, adds nothing to the time of a call.
@@ -76,23 +77,17 @@ class Notebook(Terminal):
         explorer.show()
 
     def follow(self, stats: Stats) -> None:
-        handle, shown = DisplayHandle(), counts(stats)
-        handle.display(Document(*statistics(stats)))
+        from jupyter_varshape.ui.live import LiveDocument
+
+        shown, view = counts(stats), LiveDocument(partial(statistics, stats))
+        view.show()
         with self._refreshing:
-            self._followed[handle] = stats, shown
-        self._cell_views().callback(self._unfollow, handle)
+            self._followed[view] = stats, shown
+        self._cell_views().callback(self._unfollow, view)
 
     def write_cell(self, source: str) -> None:
         """In place of the running cell, unless that would lose other lines of it."""
         self.shell.set_next_input(source, replace=len(self._lines) == 1)
-
-    def close(self) -> None:
-        self._closed.set()
-        self.shell.events.unregister("pre_run_cell", self._enter_cell)
-        self.shell.events.unregister("post_run_cell", self._refresh)
-        self._panels.close()
-        for cell in list(self._cells):
-            self._cells.pop(cell).close()
 
     def _enter_cell(self, info: ExecutionInfo) -> None:
         self._lines = (info.raw_cell or "").strip().split("\n")
@@ -105,20 +100,28 @@ class Notebook(Terminal):
             self._cells.pop(next(iter(self._cells))).close()
         return self._cells.setdefault(self._cell, ExitStack())
 
-    def _unfollow(self, handle: object) -> None:
+    def _unfollow(self, view: LiveDocument) -> None:
         with self._refreshing:
-            del self._followed[handle]
+            del self._followed[view]
+        view.close()
 
     def _keep_refreshing(self) -> None:
-        while not self._closed.wait(_REFRESH_SECONDS):
+        while True:
+            time.sleep(_REFRESH_SECONDS)
             self._refresh()
 
     def _refresh(self, _result: object = None) -> None:
         if isinstance(self.shell.display_pub, CapturingDisplayPublisher):
             return  # %%capture would swallow the updates
         with self._refreshing:
-            for handle, (stats, shown) in self._followed.items():
+            for view, (stats, shown) in self._followed.items():
                 if shown != (now := counts(stats)):
-                    self._followed[handle] = stats, now
-                    handle.update(Document(*statistics(stats)))
+                    self._followed[view] = stats, now
+                    view.refresh()
             self._panels.refresh()
+
+
+@cache
+def host_of(shell: InteractiveShell) -> Terminal:
+    """The magics ask for it, and so does the side panel in a kernel that has only imported the package."""
+    return Notebook(shell) if hasattr(shell, "kernel") else Terminal(shell)

@@ -31,11 +31,6 @@ class Panels:
                 self._told[channel] = state
                 channel.send({"models": [_report(name, model) for name, model in models.items()]})
 
-    def close(self) -> None:
-        comm.get_comm_manager().unregister_target(TARGET, self._open)
-        while self._told:
-            self._told.popitem()[0].close()
-
     def _open(self, channel: Any, _message: object) -> None:
         self._told[channel] = None
         channel.on_close(lambda _message: self._told.pop(channel, None))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from argparse import Namespace
 from collections.abc import Mapping
 from typing import Any
@@ -11,6 +10,7 @@ from jupyter_varshape.errors import InputError
 from jupyter_varshape.model import Model
 from jupyter_varshape.ui.arguments import load_options
 from jupyter_varshape.ui.naming import free_name
+from jupyter_varshape.ui.words import quoted
 
 _HINTS = [
     "# A ? marks an axis that varies, even one that was saved fixed: (N, H?, W?, C).",
@@ -26,7 +26,7 @@ def starter_cell(model: Model, arguments: Namespace, variables: Mapping[str, Any
         raise InputError(f"{arguments.model!r} holds a character that a cell cannot. Rename it.")
     # An input whose name would break the line is left out, and so stays as it was saved.
     inputs = [_line(model, name) for name in model.inputs if name.isprintable()]
-    return "\n".join([f"%%varshape {shlex.join(words)}", *inputs, *_HINTS])
+    return "\n".join([f"%%varshape {' '.join(map(quoted, words))}", *inputs, *_HINTS])
 
 
 def _line(model: Model, name: str) -> str:

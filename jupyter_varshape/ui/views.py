@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
+from jupyter_varshape.analysis.geometry.fields import Field
 from jupyter_varshape.explain.table import Row
+from jupyter_varshape.explain.wording import joined
 from jupyter_varshape.model import Model
 from jupyter_varshape.symbolic.sizeset import SizeSet
 from jupyter_varshape.ui.document import Block, Callout, Column, Paragraph, Table
-from jupyter_varshape.ui.formats import count, memory, shape_text, sizes_text
+from jupyter_varshape.ui.formats import count, extent_text, memory, shape_text, sizes_text
 
 _LAYER_COLUMNS = (
-    Column("Layer", "code"),
-    Column("Kind"),
-    Column("Formula", "code"),
+    Column("Layer", "name"),
     Column("Shape", "code"),
-    Column("Condition", "code"),
-    Column("Params", "number"),
     Column("Memory", "number"),
     Column("Mult-adds", "number"),
+    Column("Params", "number"),
+    Column("Field", "number"),
+    Column("Kind"),
+    Column("Formula", "code"),
+    Column("Condition", "formula"),
 )
 
 
@@ -32,18 +35,14 @@ def overview(model: Model) -> list[Block]:
     return blocks
 
 
-def verdict(model: Model, sizes: Mapping[str, int]) -> Callout:
-    found = model.check(**sizes)
-    return Callout(found.status, str(found))
-
-
 def layers(model: Model, sizes: Mapping[str, int], level: str = "layer") -> list[Block]:
     """The verdict at these sizes, the table and its totals."""
     found, rows = model.check(**sizes), model.rows(level, **sizes)
     cells = [
         [
-            *(row.name, row.kind, row.formula, shape_text(row.shape), row.condition),
-            *(count(row.parameters), memory(row.activation_bytes), count(row.multiply_adds)),
+            *(row.name, shape_text(row.shape)),
+            *(memory(row.activation_bytes), count(row.multiply_adds), count(row.parameters)),
+            *(extent_text(row.receptive_field), row.kind, row.formula, row.condition),
         ]
         for row in rows
     ]
@@ -55,7 +54,7 @@ def layers(model: Model, sizes: Mapping[str, int], level: str = "layer") -> list
     parts = [f"{len(rows):,} {level}s", *(f"{total} {noun}" for noun, total in totals.items() if total)]
     return [
         Callout(found.status, str(found)),
-        Table(_LAYER_COLUMNS, cells, blamed_row(rows, found.layer), found.status),
+        Table(_LAYER_COLUMNS, cells, row_of(rows, found.layer), found.status),
         Paragraph(", ".join(parts) + ".", "quiet"),
     ]
 
@@ -65,8 +64,23 @@ def _total(parts: Sequence[int | None], worded: Callable[[int], str]) -> str:
     return f"at least {known}" if known and None in parts else known
 
 
-def blamed_row(rows: Sequence[Row], layer: str | None) -> int | None:
+def row_of(rows: Sequence[Row], layer: str | None) -> int | None:
     return next((index for index, row in enumerate(rows) if row.name == layer), None)
+
+
+def field_text(layer: str | None, fields: Mapping[str, Field]) -> str:
+    """Such as "of pool1: 10 along H and W, at a stride of 2."."""
+    axes: dict[Field, list[str]] = {}
+    for name, field in fields.items():
+        axes.setdefault(field, []).append(name)
+    parts = [
+        f"all of {joined(names)}, from {field.layer} on"
+        if field.size is None
+        else f"{field.size:,} along {joined(names)}"
+        + (f", at a stride of {field.stride:g}" if field.stride else "")
+        for field, names in axes.items()
+    ]
+    return f"of {layer or 'the outputs'}: {'; '.join(parts) or 'no position of the input'}."
 
 
 def accepted(model: Model, sizes: Mapping[str, int]) -> list[Block]:

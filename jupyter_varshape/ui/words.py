@@ -13,6 +13,9 @@ from jupyter_varshape.errors import InputError
 _PIECE = re.compile(r"""'[^']*'|"[^"]*"|(?:\{[^{}]*\}|[^\s'"])+""")
 _WORD = re.compile(f"#.*|(?>{_PIECE.pattern})+|['\"]")
 
+_BEGUN_PIECE = re.compile(r"""'([^']*)'?|"([^"]*)"?|([^\s'"]+)""")
+_BEGUN_WORD = re.compile(r"""(?:'[^']*'?|"[^"]*"?|[^\s'"])+""")
+
 
 def split(line: str, variables: Mapping[str, Any]) -> list[str]:
     """`{x}` and `$x` give Python values, except in single quotes. A backslash is plain, for Windows paths."""
@@ -20,6 +23,25 @@ def split(line: str, variables: Mapping[str, Any]) -> list[str]:
     if "'" in words or '"' in words:
         raise InputError("A quote is not closed. Close it, or put a path with ' in it between double quotes.")
     return ["".join(_expanded(piece, variables) for piece in _PIECE.findall(word)) for word in words]
+
+
+def quoted(word: str, mark: str = "") -> str:
+    """What `split` reads as this word. `mark` is a quote that is open already."""
+    if mark not in ("'", '"') and not re.search(r"""[\s'"{}$#]""", word):
+        return word
+    if (mark == '"' or "'" in word) and not re.search(r'["{}$]', word):
+        return f'"{word}"'
+    return "'" + word.replace("'", "'\"'\"'") + "'"
+
+
+def begun(line: str) -> list[str]:
+    """The words of a line that is being typed, with their quotes. The last may be empty, or lack its end."""
+    *words, marked = _BEGUN_WORD.findall(f"{line}|")
+    return [*words, marked[:-1]]
+
+
+def unquoted(word: str) -> str:
+    return "".join(single + double + bare for single, double, bare in _BEGUN_PIECE.findall(word))
 
 
 def _expanded(piece: str, variables: Mapping[str, Any]) -> str:

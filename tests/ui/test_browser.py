@@ -25,8 +25,10 @@ def server(folder):
 
 @pytest.fixture
 def lab(server):
+    size = server.page.viewport_size
     yield server
     server.stop_kernels()
+    server.page.set_viewport_size(size)
 
 
 def explore(lab, name, cell, *later):
@@ -94,14 +96,14 @@ def test_a_drag_sends_only_its_first_and_latest_size(lab):
 def test_a_thousand_layers_fold_filter_and_scroll_to_the_failure(lab):
     explorer = explore(lab, "long", "%varshape explore long.pb --spec '(N, H?, W?, C)'")
     explorer.get_by_role("button", name="stage0", exact=True).click()
-    expect(explorer.get_by_role("rowheader", name="stage0/layer1", exact=True)).to_be_visible()
+    expect(explorer.get_by_role("rowheader", name="layer1", exact=True)).to_be_visible()
     explorer.get_by_role("button", name="Unfold all").click()
     explorer.get_by_role("slider", name="H").fill("30")
     expect(explorer.locator("tr.vs-blamed")).to_be_in_viewport()
     expect(explorer.locator("tr.vs-blamed")).to_contain_text("blocks")
     assert explorer.locator("tr").count() < 50
     explorer.get_by_role("searchbox").fill("layer77")
-    expect(explorer.get_by_role("rowheader")).to_have_count(11)
+    expect(explorer.get_by_role("rowheader")).to_have_count(11 + 1)  # the blamed layer stays
 
 
 def test_names_stay_text(lab):
@@ -143,19 +145,103 @@ def test_statistics_and_panel_follow_calls_a_restart_and_a_reopening(lab):
     lab.open("live.ipynb")
     expect(lab.cell(1).locator("tr.vs-blamed")).to_be_visible()
     expect(lab.cell(1).get_by_text("4 calls, 2 hits, 2 traces")).to_be_visible()
-    expect(lab.cell(1).get_by_text("model not found")).to_be_attached()
-    expect(lab.cell(1).get_by_text("model not found")).to_be_hidden()
+    expect(lab.cell(1).get_by_text("model not found")).to_have_count(2)
+    expect(lab.cell(1).get_by_text("model not found").filter(visible=True)).to_have_count(0)
 
 
-def test_reloading_the_page_brings_the_controls_back(lab):
-    explorer = explore(lab, "reload", DECLARE)
+def test_after_a_reload_the_views_and_their_saved_copies_go_on_until_the_kernel_goes(lab):
+    explorer = explore(lab, "reload", DECLARE, CALL)
     explorer.get_by_role("slider", name="H").fill("60")
     expect(explorer.get_by_role("status")).to_contain_text("60 x 60 fails")
     lab.command("docmanager:save")
     lab.open("reload.ipynb")
     expect(explorer.get_by_role("status")).to_contain_text("60 x 60 fails")
-    lab.run(1)
-    expect(explorer.get_by_role("status")).to_contain_text("is accepted")
+
+    lab.run(2)
+    expect(lab.cell(1).get_by_text("4 calls, 2 hits").first).to_be_visible()
+    explorer.get_by_role("slider", name="H").fill("72")
+    expect(lab.cell(1).locator(".jp-RenderedHTML .vs-verdict")).to_contain_text("72 x 72 is accepted")
+    notes = lab.cell(1).get_by_text("A snapshot").filter(visible=True)
+    expect(notes).to_have_count(0)
+    lab.command("docmanager:save")
+    saved = (lab.root / "reload.ipynb").read_text()
+    assert "72 x 72 is accepted" in saved and "4 calls, 2 hits" in saved
+
+    lab.stop_kernels()
+    expect(explorer).to_have_count(0)
+    expect(notes).to_have_count(2)
+
+
+def test_a_busy_kernel_is_named_and_the_panel_finds_models_without_the_magics(lab):
+    wait = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.05)"
+    lab.open("plain.ipynb", f"import jupyter_varshape as vs\nnet = vs.load('unet')\n{wait}")
+    lab.page.evaluate("void jupyterapp.commands.execute('notebook:run-cell')")
+    lab.page.evaluate("jupyterapp.shell.activateById('jupyter-varshape-panel')")
+    panel = lab.page.locator(".vs-panel")
+    expect(panel).to_contain_text("Waiting for the kernel")
+    (lab.root / "go").touch()
+    expect(panel.locator("h3")).to_have_text(["net"])
+
+
+def test_names_and_numbers_stay_together_in_a_narrow_table(lab):
+    explorer = explore(lab, "names", "%varshape explore names.pb", "%varshape table long.pb H=30 W=32")
+    lab.page.set_viewport_size({"width": 700, "height": 1200})
+    names = explorer.get_by_role("rowheader")
+    blocks = explorer.locator(".vs-block").get_by_role("rowheader")
+    expect(blocks).to_have_text(["a_backbone_with_a_long_name/conv2", "block1", "block2"])
+    expect(names.filter(has_text=re.compile("^conv$"))).to_have_count(2)
+    explorer.locator(".vs-scroller").evaluate("table => table.scrollTo(10000, 0)")
+    expect(names.first).to_be_in_viewport(ratio=0.9)
+
+    blamed = lab.run(2).locator("tr.vs-blamed")
+    lab.cell(2).locator(".vs-verdict").evaluate("verdict => verdict.scrollIntoView()")
+    expect(blamed).to_be_in_viewport()
+
+
+def test_costs_sort_and_a_failing_size_names_no_largest(lab):
+    explorer = explore(lab, "costs", "%varshape explore unet H=64 W=64")
+    expect(explorer.locator(".vs-profile").first).to_contain_text("most in skip0")
+    explorer.get_by_role("button", name="Memory", exact=True).click()
+    expect(explorer.get_by_role("rowheader").first).to_have_text("skip0")
+    expect(explorer.locator(".vs-peak")).to_contain_text(re.compile(r"Peak memory: [\d.]+ [kM]B, at \w+"))
+    explorer.get_by_role("button", name="pool0").click()
+    expect(explorer.locator(".vs-field")).to_contain_text("of pool0: 4 along H and W, at a stride of 2")
+    seen, whole = (explorer.locator(f"rect.vs-{name}").get_attribute("width") for name in ("seen", "input"))
+    assert float(seen) / float(whole) == pytest.approx(4 / 64)
+    for axis, size in ("H", "60"), ("W", "96"):
+        box(explorer, axis).fill(size)
+        box(explorer, axis).press("Enter")
+    expect(explorer.get_by_role("status")).to_contain_text("60 x 96 fails")
+    expect(explorer.locator(".vs-breached")).to_contain_text("needs H//4 = 2*(H//8), W//4 = 2*(W//8)")
+    expect(explorer.locator(".vs-profiles")).not_to_contain_text("most in")
+
+
+def test_controls_suit_sound_and_volumes(lab):
+    pair = "%%varshape stéréo\nleft: (N, A?, 1)\nright: (N, B?, 1)"
+    explorer = explore(lab, "kinds", pair, "%varshape explore volume.pb D=8 H=8 W=8")
+    slider, verdict = explorer.get_by_role("slider"), explorer.get_by_role("status")
+    slider.fill("48000")
+    expect(verdict).to_contain_text("A = 48000, B = 48000 is accepted")
+    box(explorer, "A").fill("500000")
+    box(explorer, "A").press("Enter")
+    expect(verdict).to_contain_text("A = 500000")
+    slider.press("ArrowLeft")
+    expect(verdict).to_contain_text("A = 499999, B = 499999")
+
+    volume = lab.run(2)
+    expect(volume.locator(".vs-map")).to_contain_text("At D = 8")
+    volume.get_by_role("slider", name="H").fill("200")
+    expect(volume.locator(".vs-map")).to_have_count(0)  # it would be all green
+
+
+def test_a_question_is_answered_with_a_click(lab):
+    lab.open("question.ipynb", LOAD, "%%varshape doubtful\n(N, H?, W?, C)")
+    lab.run(0)
+    cell = lab.run(1)
+    cell.get_by_role("button", name=re.compile("^adapt ")).first.click()
+    expect(cell.locator(".cm-line").last).to_have_text(re.compile("^adapt "))
+    cell.get_by_role("slider", name="H").fill("20")
+    expect(cell.locator(".vs-explorer .vs-verdict")).to_contain_text("(1, 40, 40, 3)")
 
 
 def test_spec_cells_are_highlighted(lab):
@@ -184,3 +270,15 @@ def test_explore_shapes_from_the_palette(lab):
     lab.page.keyboard.press("Enter")
     expect(lab.cell(1).locator(".vs-summary")).to_contain_text("multiples of 8")
     expect(lab.cell(1).get_by_role("slider", name="H")).to_be_visible()
+
+
+def test_a_path_that_is_no_model_leaves_no_notebook(lab):
+    lab.open("start.ipynb", "")
+    before = set(lab.root.rglob("Untitled*"))
+    for path in "unte", "photos", "photos/a.png":
+        lab.page.evaluate("void jupyterapp.commands.execute('jupyter-varshape:explore')")
+        lab.page.locator(".jp-Dialog input").fill(path)
+        lab.page.keyboard.press("Enter")
+        expect(lab.page.locator(".jp-Dialog-body")).to_contain_text(path)
+        lab.page.locator(".jp-Dialog-button").click()
+    assert set(lab.root.rglob("Untitled*")) == before

@@ -35,6 +35,19 @@ def test_check_names_the_layer_and_the_nearest_sizes(varshape):
     assert answer["nearest"] == [{"H": 56, "W": 64}, {"H": 64, "W": 64}]
 
 
+def test_the_largest_size_fits_and_the_next_does_not(varshape):
+    found = json.loads(varshape("largest", "unet", *SPEC, "W=800", "--memory", "50MB", "--json")[1])
+    beyond = json.loads(varshape("check", "unet", f"H={found['sizes']['H'] + 8}", "W=800", "--json")[1])
+    assert found["peak_bytes"] <= 50e6 < beyond["peak_bytes"]
+    assert f"H = {found['sizes']['H']}" in varshape("largest", "unet", "W=800", "--memory", "50MB")[1]
+
+
+def test_the_receptive_field(varshape):
+    axes = json.loads(varshape("field", "unet", "--layer", "pool0", "--json")[1])["axes"]
+    assert axes["H"] == axes["W"] == {"size": 4, "stride": 2, "layer": None}  # a window of 2 over one of 3
+    assert "4 along H and W, at a stride of 2" in varshape("field", "unet", "--layer", "pool0")[1]
+
+
 def test_sizes(varshape):
     assert "multiples of 8" in varshape("sizes", "unet")[1]
     axes = json.loads(varshape("sizes", "unet", *SPEC, "W=16", "--json")[1])["axes"]
@@ -59,7 +72,7 @@ def test_the_table_as_json(varshape):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        (["tabel", "unet"], "sizes, table, check"),
+        (["tabel", "unet"], "sizes, check, table"),
         (["check"], "MODEL"),
         (["check", "absent"], "absent"),
         (["check", "unet", "H=big"], "whole number"),

@@ -68,7 +68,7 @@ def test_running_a_cell_again_leaks_nothing(kernel):
     first = kernel.value(census)
     for source in [DECLARE, DECLARE, "%reload_ext jupyter_varshape", DECLARE, DECLARE]:
         kernel.run(source)
-    assert kernel.value(census) == first == "[2, 1]"
+    assert kernel.value(census) == first == "[4, 1]"
 
 
 @pytest.mark.parametrize(("before", "replaces"), [("", True), ("precious = 1\n", False)])

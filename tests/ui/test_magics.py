@@ -8,6 +8,8 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 from jupyter_varshape.errors import VarshapeError
+from jupyter_varshape.pipeline.results import Summary
+from jupyter_varshape.ui.words import split
 from tests.ui import models
 
 DECLARE = "%%varshape unet --as net\nimage: (N, C, H?, W?)\nwhere 32 <= H <= 2048, 32 <= W <= 2048"
@@ -119,6 +121,49 @@ def test_run_shows_keeps_or_saves_its_results(shell, run, tmp_path):
     np.testing.assert_allclose(np.load(saved)["output_0"], shell.user_ns["results"][0].outputs["output_0"])
 
 
+def test_errors_and_failures_advise_the_magics_spelling(run):
+    shown = run("%varshape run unet photos")
+    assert "--on-mismatch pad runs it" in shown
+
+
+def test_an_interrupted_run_keeps_what_finished(shell, run, monkeypatch, tmp_path):
+    run("%%varshape unet --as net\n(N, H?, W?, C)")
+    count = Summary.count
+
+    def interrupted(summary, result):
+        if summary.items:
+            raise KeyboardInterrupt
+        count(summary, result)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Summary, "count", interrupted)
+        assert "stopped after 1" in run("%varshape run net photos --as kept")
+        assert "--resume" in run(f"%varshape run net photos --on-mismatch pad --out '{tmp_path}/out'")
+    assert [result.key for result in shell.user_ns["kept"]] == ["a.png"]
+    run(f"%varshape run net photos --on-mismatch pad --out '{tmp_path}/out' --resume")
+    assert len(list(tmp_path.glob("out/*.npz"))) == 2
+
+
+def test_a_name_keeps_its_accents_and_never_replaces_the_model_it_reads(shell, run):
+    assert "Bound to stéréo." in run("%%varshape stéréo")
+    run("import keras; mine = keras.Sequential([keras.Input((None, 3)), keras.layers.ReLU()])")
+    assert "would replace" in str(shell.run_cell("%%varshape mine --as mine\n(N, T?, C)").error_in_exec)
+
+
+@pytest.mark.parametrize("magic", ["%%varshape", "%%varshape_watch"])
+def test_a_cell_magic_gives_help_without_a_body(run, magic):
+    assert f"usage: {magic} " in run(f"{magic} --help")
+
+
+@pytest.mark.parametrize("typed", ["my", "'my mo", '"my models/it', "'my models/'"])
+def test_a_completed_path_with_spaces_is_one_word(shell, typed):
+    line = f"%varshape table {typed}"
+    with provisionalcompleter():
+        [found] = shell.Completer.completions(line, len(line))
+    *_, path = words = split(line[: found.start] + found.text, {})
+    assert len(words) == 3 and path in ("my models/", "my models/it's fixed/")
+
+
 def test_export(run, tmp_path):
     run(f"%varshape export unet '{tmp_path}/1' --spec '(N, H?, W?, C)' --on-mismatch pad")
     served = tf.saved_model.load(tmp_path / "1")
@@ -127,10 +172,11 @@ def test_export(run, tmp_path):
 
 def test_bench_gives_a_row_for_each_policy_and_size(shell, run):
     run("%%varshape unet --as net\n(N, H?, W?, C)")
-    run("frame = %varshape bench net --at 15 33 --calls 3")
+    run("frame = %varshape bench net --at 33 15 --calls 3")
     frame = shell.user_ns["frame"]
     assert frame.groupby("policy").traces.max().to_dict() == {"auto": 1, "generic": 1, "per-shape": 2}
-    assert set(frame.H) == set(frame.W) == {16, 32}
+    assert list(frame.H) == list(frame.W) == [16, 32] * 3
+    assert frame.process_mb.min() >= 0
     assert shell.user_ns["net"].stats.calls == 0
 
 
@@ -179,7 +225,10 @@ def test_watch_reports_also_when_the_cell_raises(shell, run, capsys):
         ("%varshape check net Q=1", "no axis 'Q'"),
         ("%varshape explore net H=0", "whole number"),
         ("%varshape run net photos --out a --as b", "not both"),
+        ("%varshape run net photos --resume", "needs --out"),
+        ("%varshape run net photos --as net", "would replace the model"),
         ("%varshape bench net --calls 1", "2 or more"),
+        ('%varshape bench "my models/it\'s fixed" --at 64', "no axis to move"),
     ],
 )
 def test_a_mistake_gives_its_cause_and_no_traceback(shell, run, here, capsys, cell, cause):
@@ -214,6 +263,7 @@ def test_each_command_has_help(run, command):
         ("%%varshape un", {"unet/"}),
         ("%%varshape unet --pol", {"--policy"}),
         ("x = 1\n%varshape ta", {"table"}),
+        ("frame = %varshape ben", {"bench"}),
     ],
 )
 def test_tab_completes(shell, run, line, expected):

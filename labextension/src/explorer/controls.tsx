@@ -1,18 +1,15 @@
-import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
-import type { Axis, Choice, Outline, View } from "./protocol";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import type { Choice, Outline, Sizes, Slider, View } from "./protocol";
 
 interface AxisProps {
-  axis: Axis;
+  axis: Slider;
   size: number;
   steps: View["steps"][string];
-  set: (size: number) => void;
+  set: (size: number, typed?: boolean) => void;
 }
 
-function AcceptedTicks({ axis }: { axis: Axis }) {
-  const path = useMemo(
-    () => axis.runs.map(([first, last]) => `M${first} 0H${last}V1H${first}Z`).join(""),
-    [axis],
-  );
+function AcceptedTicks({ axis }: { axis: Slider }) {
+  const path = axis.runs.map(([first, last]) => `M${first} 0H${last}V1H${first}Z`).join("");
   return (
     <svg class="vs-ticks" viewBox={`${axis.low} 0 ${axis.high - axis.low || 1} 1`} preserveAspectRatio="none">
       <title>{`Accepted sizes of ${axis.name}`}</title>
@@ -39,20 +36,20 @@ function AxisControl({ axis, size, steps: [previous, next], set }: AxisProps) {
     </button>
   );
   const enter = (input: HTMLInputElement) => {
-    if (Number.isSafeInteger(input.valueAsNumber) && input.valueAsNumber >= 1) set(input.valueAsNumber);
+    if (Number.isSafeInteger(input.valueAsNumber) && input.valueAsNumber >= 1) set(input.valueAsNumber, true);
     else input.value = String(size);
   };
   return (
     <>
-      <b class="vs-code">{axis.name}</b>
+      <b class="vs-code">{axis.tied.join(" = ")}</b>
       <div class="vs-slider">
         <input
           type="range"
           aria-label={axis.name}
-          min={axis.low}
-          max={axis.high}
+          min={Math.min(axis.low, size)}
+          max={Math.max(axis.high, size)}
           value={size}
-          onInput={(event) => enter(event.currentTarget)}
+          onInput={(event) => set(event.currentTarget.valueAsNumber)}
         />
         <AcceptedTicks axis={axis} />
       </div>
@@ -70,34 +67,38 @@ function AxisControl({ axis, size, steps: [previous, next], set }: AxisProps) {
 }
 
 interface Props {
-  outline: Outline;
+  plane: Outline["plane"];
+  view: View;
   choice: Choice;
-  steps: View["steps"];
-  choose: (choice: Choice) => void;
+  move: (sizes: Sizes, locked?: boolean) => void;
 }
 
-export function Controls({ outline: { axes, plane }, choice, steps, choose }: Props) {
-  const set = (name: string, size: number, locked: boolean) => {
-    const moved = locked && plane?.includes(name) ? plane : [name];
-    choose({ sizes: { ...choice.sizes, ...Object.fromEntries(moved.map((axis) => [axis, size])) }, locked });
-  };
+export function Controls({ plane, view, choice, move }: Props) {
+  const square = (size: number) => move(Object.fromEntries((plane ?? []).map((name) => [name, size])), true);
+  // Whoever types a height and then a width means both.
+  const set = (name: string, size: number, typed = false) =>
+    choice.locked && plane?.includes(name) && !(typed && name === plane[1])
+      ? square(size)
+      : move({ [name]: size });
   return (
     <div class="vs-controls">
-      {axes.map((axis) => (
-        <AxisControl
-          key={axis.name}
-          axis={axis}
-          size={choice.sizes[axis.name]}
-          steps={steps[axis.name]}
-          set={(size) => set(axis.name, size, choice.locked)}
-        />
-      ))}
+      {view.sliders
+        .filter((axis) => axis.tied[0] === axis.name)
+        .map((axis) => (
+          <AxisControl
+            key={axis.name}
+            axis={axis}
+            size={choice.sizes[axis.name]}
+            steps={view.steps[axis.name]}
+            set={(size, typed) => set(axis.name, size, typed)}
+          />
+        ))}
       {plane && (
         <label>
           <input
             type="checkbox"
             checked={choice.locked}
-            onChange={(event) => set(plane[0], choice.sizes[plane[0]], event.currentTarget.checked)}
+            onChange={() => (choice.locked ? move({}, false) : square(choice.sizes[plane[0]]))}
           />
           Keep {plane[0]} = {plane[1]}
         </label>

@@ -1,6 +1,7 @@
 import type { RenderProps } from "@anywidget/types";
 import { render } from "preact";
 import { Explorer } from "./explorer";
+import { untilKernelGoes } from "./live";
 import { Session } from "./session";
 
 /** The notebook would take Enter and the arrows for moving between cells, and letters for commands. */
@@ -13,12 +14,9 @@ export default {
   render({ model, el }: RenderProps) {
     el.addEventListener("keydown", keepPlainKeys);
     const session: Session = new Session(model, () => render(<Explorer session={session} />, el));
-    const close = () => {
+    return untilKernelGoes(model, () => {
       session.close();
       render(null, el);
-    };
-    // Without a kernel the controls are dead, and the static table is the better view.
-    model.on("comm_live_update comm:close", close);
-    return close;
+    });
   },
 };

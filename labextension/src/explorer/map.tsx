@@ -123,6 +123,7 @@ export function SizeMap({ plane: [down, across], map, sizes, jump }: Props) {
         <circle class="vs-here" cx={column + 0.5} cy={row + 0.5} r={2} />
       </svg>
       <figcaption>
+        {map.slice && <b>At {map.slice}</b>}
         {hovered
           ? `${down} = ${map.top + hovered[0]}, ${across} = ${map.left + hovered[1]}: ` +
             STATUSES.find((status) => status[0] === map.rows[hovered[0]][hovered[1]])

@@ -6,21 +6,23 @@ interface Props {
   layers: Layer[];
   values: (number | null)[];
   format: (value: number) => string;
-  pick: (layer: number) => void;
+  /** Whether the model fails part of the way through. */
+  cutShort: boolean;
+  seek: (layer: number) => void;
 }
 
 /** A bar for each layer, in the table's order. A click finds the layer; a key press finds the largest. */
-export function Profile({ title, layers, values, format, pick }: Props) {
+export function Profile({ title, layers, values, format, cutShort, seek }: Props) {
   const peak = values.reduce<number>((most, value) => Math.max(most, value ?? 0), 0);
   if (peak === 0) return null;
   const largest = values.indexOf(peak);
-  const total = `${values.includes(null) ? "at least " : ""}${format(sum(values))}`;
+  const isPartial = values.includes(null);
   const width = values.length > 100 ? 1 : 0.8;
   const bars = values.map((value, x) => (value ? `M${x} 1v${-(value / peak).toFixed(3)}h${width}V1z` : ""));
   const onClick = (event: MouseEvent) => {
     const box = (event.currentTarget as Element).getBoundingClientRect();
     const under = Math.floor(((event.clientX - box.left) / box.width) * values.length);
-    pick(event.detail === 0 ? largest : Math.min(under, values.length - 1));
+    seek(event.detail === 0 ? largest : Math.min(under, values.length - 1));
   };
   return (
     <figure class="vs-profile">
@@ -30,7 +32,15 @@ export function Profile({ title, layers, values, format, pick }: Props) {
         </svg>
       </button>
       <figcaption>
-        <b>{title}:</b> {total}, most in <span class="vs-code">{layers[largest].name}</span> ({format(peak)})
+        <b>{title}:</b>{" "}
+        {isPartial ? (
+          `${cutShort ? "up to the failure," : "at least"} ${format(sum(values))}`
+        ) : (
+          <>
+            {format(sum(values))}, most in <span class="vs-code">{layers[largest].name}</span> ({format(peak)}
+            )
+          </>
+        )}
       </figcaption>
     </figure>
   );

@@ -3,12 +3,14 @@
 export type Sizes = Record<string, number>;
 export type Status = "ok" | "suspect" | "fails" | "unknown";
 
-export interface Axis {
+export interface Slider {
   name: string;
   low: number;
   high: number;
   /** The first and last size of each run of accepted sizes. */
   runs: [number, number][];
+  /** The axes that must equal this one, itself among them. */
+  tied: string[];
 }
 
 export interface Layer {
@@ -21,12 +23,9 @@ export interface Layer {
 
 /** What is the same at every size. */
 export interface Outline {
-  axes: Axis[];
   /** The two axes that the map spans and the lock ties together. */
   plane: [string, string] | null;
   layers: Layer[];
-  /** The class of the static table that the live one stands in for. */
-  snapshot: string;
 }
 
 export interface StatusMap {
@@ -34,11 +33,28 @@ export interface StatusMap {
   left: number;
   /** A row for each size of the plane's first axis, and in it the first letter of each status. */
   rows: string[];
+  /** The sizes of the other axes. */
+  slice: string;
+}
+
+export interface Peak {
+  amount: string;
+  layer: number | null;
+  warning: string;
+}
+
+/** The receptive field of a layer or of the outputs. */
+export interface Field {
+  /** For each axis, the input's length and the part of it that one position depends on. */
+  spans: { length: number; size: number }[];
+  text: string;
 }
 
 export interface Choice {
   sizes: Sizes;
   locked: boolean;
+  /** The layer that was clicked. */
+  picked: number | null;
 }
 
 /** What depends on the size. The arrays have an entry for each layer. */
@@ -48,9 +64,13 @@ export interface View extends Choice {
   explanation: string;
   blamed: number | null;
   nearest: Sizes[];
+  sliders: Slider[];
   steps: Record<string, [previous: number | null, next: number | null]>;
   map: StatusMap | null;
+  peak: Peak | null;
+  field: Field | null;
   shapes: string[];
+  fields: string[];
   bytes: (number | null)[];
   multiplyAdds: (number | null)[];
 }

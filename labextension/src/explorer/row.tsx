@@ -1,66 +1,59 @@
-import { type Entry, holds } from "./blocks";
-import { bytes, count, sum } from "./format";
-import type { Layer, View } from "./protocol";
+import type { Entry } from "./blocks";
+import type { Column } from "./columns";
+import type { Status } from "./protocol";
 import { SIGNS } from "./verdict";
+
+export const INDENT = 2;
 
 interface Props {
   entry: Entry;
-  layers: Layer[];
-  view: View;
+  columns: Column[];
   open: boolean;
   picked: boolean;
-  toggle: () => void;
+  /** The verdict, if this row is to blame for it. */
+  blame: Status | null;
+  onClick: () => void;
 }
 
-function Cell({ text, kind }: { text: string; kind: string }) {
+export function Row({ entry, columns, open, picked, blame, onClick }: Props) {
+  const isBlock = entry.children.length > 0;
+  const marks = [isBlock && "vs-block", blame && `vs-blamed vs-${blame}`, picked && "vs-picked"];
   return (
-    <td class={kind} title={text}>
-      {text}
-    </td>
+    <tr class={marks.filter(Boolean).join(" ")} onClick={onClick}>
+      <th scope="row" class="vs-name" style={{ paddingLeft: `${1 + INDENT * entry.depth}ch` }}>
+        <button type="button" aria-expanded={isBlock ? open : undefined}>
+          {blame && (
+            <span class="vs-sign" role="img" aria-label={blame}>
+              {SIGNS[blame]}
+            </span>
+          )}
+          <span class="vs-keep-end" title={entry.name}>
+            <bdi>{entry.name}</bdi>
+          </span>
+        </button>
+      </th>
+      {columns.map(({ heading, style, text }) => (
+        <td key={heading} class={style}>
+          {open ? "" : text(entry)}
+        </td>
+      ))}
+    </tr>
   );
 }
 
-/** A layer, or a block: closed, that shows its last layer's output and the totals of all of them. */
-export function Row({ entry, layers, view, open, picked, toggle }: Props) {
-  const isBlock = entry.children.length > 0;
-  const span = <T,>(values: T[]) => (open ? [] : values.slice(entry.first, entry.last + 1));
-  const total = (values: (number | null)[], format: typeof count) => (sum(values) ? format(sum(values)) : "");
-  const shown = span(layers);
-  const conditions = new Set(shown.map((layer) => layer.condition).filter(Boolean));
-  const blamed = !open && holds(entry, view.blamed);
-  const marks = [isBlock && "vs-block", blamed && `vs-blamed vs-${view.status}`, picked && "vs-picked"];
+interface ConditionProps extends Pick<Props, "entry" | "columns" | "blame"> {
+  condition: string;
+}
+
+/** A line of its own under the layer, as a condition is too long for a column. */
+export function ConditionRow({ entry, columns, blame, condition }: ConditionProps) {
   return (
-    <tr class={marks.filter(Boolean).join(" ")}>
-      <th scope="row" class="vs-code" title={entry.name} style={{ paddingLeft: `${8 + 14 * entry.depth}px` }}>
-        {blamed && (
-          <span class="vs-sign" role="img" aria-label={view.status}>
-            {SIGNS[view.status]}
-          </span>
-        )}
-        {isBlock ? (
-          <button type="button" aria-expanded={open} onClick={toggle}>
-            {entry.name}
-          </button>
-        ) : (
-          entry.name
-        )}
-      </th>
-      <Cell
-        kind="vs-kind"
-        text={isBlock ? `${entry.last - entry.first + 1} layers` : layers[entry.last].kind}
-      />
-      <Cell kind="vs-code" text={open ? "" : layers[entry.last].formula} />
-      <Cell kind="vs-code" text={open ? "" : view.shapes[entry.last]} />
-      <Cell kind="vs-code" text={[...conditions].join("; ")} />
-      <Cell
-        kind="vs-number"
-        text={total(
-          shown.map((layer) => layer.parameters),
-          count,
-        )}
-      />
-      <Cell kind="vs-number" text={total(span(view.bytes), bytes)} />
-      <Cell kind="vs-number" text={total(span(view.multiplyAdds), count)} />
+    <tr class={blame ? `vs-condition vs-breached vs-${blame}` : "vs-condition"}>
+      <td colSpan={columns.length + 1}>
+        <span title={condition} style={{ paddingLeft: `${1 + INDENT * (entry.depth + 1)}ch` }}>
+          needs {condition}
+        </span>
+      </td>
     </tr>
   );
 }

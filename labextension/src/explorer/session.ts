@@ -15,15 +15,15 @@ export class Session {
   private settling?: number;
 
   constructor(
-    private readonly model: AnyModel,
+    readonly model: AnyModel,
     private readonly onChange: () => void,
   ) {
     model.on("msg:custom", this.receive);
     this.send({ type: "open" });
   }
 
-  choose = (choice: Choice): void => {
-    this.choice = this.unsent = choice;
+  choose = (change: Partial<Choice>): void => {
+    this.choice = this.unsent = this.choice && { ...this.choice, ...change };
     window.clearTimeout(this.settling);
     if (!this.waiting) this.sendUnsent();
     this.onChange();
@@ -42,8 +42,9 @@ export class Session {
     if (this.unsent) {
       this.sendUnsent();
     } else if (view) {
-      this.choice = { sizes: view.sizes, locked: view.locked };
-      if (!outline) this.settling = window.setTimeout(() => this.send({ type: "settle" }), SETTLE_MS);
+      this.choice = { sizes: view.sizes, locked: view.locked, picked: view.picked };
+      window.clearTimeout(this.settling);
+      this.settling = window.setTimeout(() => this.send({ type: "settle" }), SETTLE_MS);
     }
     this.onChange();
   };

@@ -9,6 +9,8 @@ const COMMAND = "jupyter-varshape:explore";
 const LABEL = "Explore shapes";
 const FILE_TYPE = "tensorflow-saved-model";
 const SAVED_MODEL = /^saved_model\.pb(txt)?$/;
+const MODEL_FILE = /\.(pb|pbtxt|keras|h5|hdf5)$/i;
+const WANTED = "Give the path of a SavedModel folder, a frozen graph or a Keras file";
 const UNPRINTABLE = /[\p{C}\p{Zl}\p{Zp}]/u;
 
 function quoted(word: string): string {
@@ -18,16 +20,30 @@ function quoted(word: string): string {
 async function chosenPath(browser: IDefaultFileBrowser): Promise<string | null> {
   const selected = [...browser.selectedItems()].find((item) => SAVED_MODEL.test(item.name));
   if (selected) return selected.path;
-  const label = "Path of a SavedModel folder, a frozen graph or a .keras file";
-  return (await InputDialog.getText({ title: LABEL, label, text: browser.model.path })).value;
+  return (await InputDialog.getText({ title: LABEL, label: WANTED, text: browser.model.path })).value;
+}
+
+/** Why a notebook on this path would be of no use, if it would not. */
+async function objectionTo(app: JupyterFrontEnd, path: string): Promise<string | null> {
+  if (UNPRINTABLE.test(path))
+    return "This name holds a character that a cell cannot. Rename it and try again.";
+  const { contents } = app.serviceManager;
+  const found = await contents.get(path, { content: false }).catch(() => null);
+  if (!found) return `There is nothing at ${path}. Give a path from the file browser's root.`;
+  if (found.type !== "directory") return MODEL_FILE.test(path) ? null : `${path} is not a model. ${WANTED}.`;
+  const inside: { name: string }[] = (await contents.get(path)).content;
+  return inside.some(({ name }) => SAVED_MODEL.test(name))
+    ? null
+    : `The folder /${path} holds no saved_model.pb.`;
 }
 
 /** Opens a notebook beside the model, never inside its folder, and has the kernel write the first cell. */
 async function explore(app: JupyterFrontEnd, path: string): Promise<void> {
   const model = SAVED_MODEL.test(PathExt.basename(path)) ? PathExt.dirname(path) : PathExt.normalize(path);
   const name = PathExt.basename(model);
-  if (UNPRINTABLE.test(name)) {
-    await showErrorMessage(LABEL, "This name holds a character that a cell cannot. Rename it and try again.");
+  const objection = await objectionTo(app, model);
+  if (objection) {
+    await showErrorMessage(LABEL, objection);
     return;
   }
   const { content, context, sessionContext }: NotebookPanel = await app.commands.execute(

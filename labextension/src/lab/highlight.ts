@@ -10,12 +10,12 @@ function tokens(kinds: Record<string, RegExp>): RegExp {
 }
 
 const STRING = /"[^"]*"|'[^']*'/;
-const MAGIC = /^%%varshape(?!\S)/;
+export const MAGIC = /^%%varshape(?!\S)/;
 const MAGIC_LINE = tokens({ keyword: MAGIC, string: STRING, name: /(?<=\s)--[\w-]+/ });
 const SPEC_LINE = tokens({
   string: STRING,
   comment: /#.*/,
-  keyword: /^\s*(?:where|preprocess|keep|adapt)(?=\s)|->/,
+  keyword: /^\s*(?:where|preprocess|postprocess|keep|adapt)(?=\s)|->/,
   varying: /\b\w+\?|\?|\bNone\b/,
   name: /\b[A-Za-z]\w*(?=\()|[\w./-]+(?=\s*:)/,
   number: /\b\d+(?:\.\d+)?\b/,

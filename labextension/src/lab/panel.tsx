@@ -37,7 +37,7 @@ class ModelsPanel extends Widget {
     notebooks.widgetAdded.connect((_, notebook) =>
       notebook.sessionContext.kernelChanged.connect(this.follow, this),
     );
-    NotebookActions.executed.connect(this.follow, this);
+    NotebookActions.executionScheduled.connect(() => setTimeout(() => this.follow())); // to ask after the cell
   }
 
   protected onAfterShow(): void {
@@ -45,16 +45,18 @@ class ModelsPanel extends Widget {
   }
 
   protected onUpdateRequest(): void {
-    const reports = this.currentReports()?.latest ?? [];
+    const source = this.currentReports();
+    const reports = source ? source.latest : [];
     render(
       <>
         <h2>Model shapes</h2>
-        {reports.map((report) => (
+        {reports?.map((report) => (
           <ModelCard key={report.name} report={report} />
         ))}
-        {reports.length === 0 && (
+        {!reports && <p class="vs-quiet">Waiting for the kernel.</p>}
+        {reports?.length === 0 && (
           <p class="vs-quiet">
-            No models in this notebook yet. Run <code>%load_ext jupyter_varshape</code> and a{" "}
+            No models in this notebook's variables. Run <code>%load_ext jupyter_varshape</code> and a{" "}
             <code>%%varshape</code> cell, or right-click a saved_model.pb and choose Explore shapes.
           </p>
         )}
