@@ -1,6 +1,7 @@
 """What a model tells of itself beyond one graph: its layers' classes, and the graphs of other sizes."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.graph.values import SavedShape
 
 _OBJECTS, _DESCRIPTION = 1, 5  # fields of Keras 2's SavedMetadata and SavedObject messages
+_GENERATED_NAMES = {"up_sampling2d": "UpSampling2D", "resizing": "Resizing", "center_crop": "CenterCrop"}
 
 
 class Retraced(NamedTuple):
@@ -34,8 +36,21 @@ class Evidence:
     def is_live(self) -> bool:
         return self._model is not None
 
+    def class_of(self, layer: str) -> str | None:
+        """Keras 3's exports record a class only in the name that Keras gives a layer that has none."""
+        name = layer.rpartition("/")[2]
+        if self._is_keras_3_export:
+            return _GENERATED_NAMES.get(re.sub(r"(_\d+)+$", "", name))
+        return self._classes.get(name)
+
     @cached_property
-    def layer_classes(self) -> dict[str, str]:
+    def _is_keras_3_export(self) -> bool:
+        meta = self._source.meta_graph
+        roots = meta.object_graph_def.nodes[:1] if meta else ()
+        return any(child.local_name == "_all_variables" for root in roots for child in root.children)
+
+    @cached_property
+    def _classes(self) -> dict[str, str]:
         """By the layer's own name. A name that layers of several classes have tells nothing."""
         classes: dict[str, set[str]] = {}
         for name, kind in _live_layers(self._model) if self.is_live else self._recorded_layers():

@@ -38,7 +38,7 @@ class Rewriting:
         self._saved, self._declared, self._evidence = saved, declared, evidence
         self._taps: list[Sequence[str]] = []
         self._adapted: dict[tuple[str, ...], Analysis | None] = {}
-        graph, layers, self._reshaped = reshape(saved, declared, name_layers(saved))
+        graph, layers, self._reshaped = reshape(saved, declared, name_layers(saved), evidence)
         self.analysis = Analysis(graph, declared, (), layers, self._advice)
         for names in taps:
             self._cut(names)

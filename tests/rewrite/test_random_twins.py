@@ -1,17 +1,26 @@
-"""Random networks, traced at one size with every size baked in, against the same code run eagerly."""
+"""Random networks, traced at one size with every size baked in, against the same code run eagerly.
+
+`pytest -m slow -s` prints how often reshaping asks.
+"""
+
+from collections import Counter
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import HealthCheck, Phase, assume, event, given, settings
+from hypothesis import HealthCheck, Phase, assume, given, settings
 from hypothesis import strategies as st
-from networks import CHANNELS, networks
-from rewrite.twins import TOLERANCE, noise
+from networks import CHANNELS, LAYERS, crop_and_concat, networks, resize_and_concat, upsample, windows
+from rewrite.derived import DERIVED
+from rewrite.twins import noise
 
 import jupyter_varshape as vs
 
+SPEC = "(N?, H?, W?, 3)"
 SAVED = st.sampled_from([(1, 24, 24), (2, 24, 36), (1, 12, 12), (3, 36, 24), (1, 25, 25), (2, 48, 48)])
 OTHERS = [(1, 36, 72), (2, 72, 36), (4, 24, 24), (1, 37, 26), (2, 48, 12)]
+READ_THE_SIZE = (*DERIVED, upsample, windows, resize_and_concat, crop_and_concat)
+TOLERANCE = 1e-4  # sums over a map are added up in another order
 
 
 def eagerly(network, x):
@@ -22,41 +31,81 @@ def eagerly(network, x):
     return outputs if all(each.size and np.isfinite(each).all() for each in outputs.values()) else None
 
 
-def check(network, saved):
-    saved = (*saved, CHANNELS)
-    assume(expected := eagerly(network, noise(saved)))
-    graph, twin = network.graph(saved).as_graph_def(), network.graph().as_graph_def()
+def from_graph(network, saved, outputs):
+    """A question about layers that never read the size is answered, so that it hides nothing."""
+    graph = network.graph(saved).as_graph_def()
     try:
-        model = vs.load(graph, "(N?, H?, W?, 3)", outputs=list(expected), policy="generic")
-    except vs.ModelError as question:
-        assert "keep " in str(question) and "adapt " in str(question)
-        event("asked")
-        return
-    open_model = vs.load(twin, "(N?, H?, W?, 3)", outputs=list(expected))
+        return vs.load(graph, SPEC, outputs=outputs, policy="generic"), "did not ask"
+    except vs.DoubtError as error:
+        doubts = error.doubts
+    names = [f"{step.layer.__name__}{place}" for place, step in enumerate(network.steps, 1)]
+    plain = {name for name, step in zip(names, network.steps, strict=True) if step.layer not in READ_THE_SIZE}
+    if not all(doubt.layer.partition("/")[0] in plain for doubt in doubts):
+        return None, "asked about a layer that reads the size"
+    spec = "\n".join([SPEC, *(doubt.answers[0].line for doubt in doubts)])
+    return vs.load(graph, spec, outputs=outputs, policy="generic"), "asked about a coincidence"
+
+
+def from_function(network, saved, _):
+    try:
+        function = tf.function(lambda x: network(x), input_signature=[tf.TensorSpec(saved)], autograph=False)
+        return vs.load(function, SPEC, policy="generic"), "did not ask"
+    except vs.DoubtError:
+        return None, "asked"
+
+
+def differences(model, network, saved, tally):
+    twin = vs.load(network.graph().as_graph_def(), SPEC, outputs=list(model.analysis.outputs))
     for shape in saved, *((*each, CHANNELS) for each in OTHERS):
         sizes = dict(zip("NHW", shape, strict=False))
-        if shape != saved and not open_model.accepts(**sizes):
+        if shape != saved and twin.check(**sizes).status in ("fails", "suspect"):
+            continue
+        if not (wanted := eagerly(network, noise(shape))):
             continue
         if shape != saved and not model.accepts(**sizes):
-            event("refused a size that its twin takes")
+            tally["sizes refused"] += 1
             continue
-        got, wanted = model(noise(shape)), eagerly(network, noise(shape))
-        event("compared")
-        for key, each in wanted.items():
-            assert got[key].shape == each.shape, (key, shape, model.change_rows)
-            assert np.abs(got[key] - each).max() <= TOLERANCE * max(np.abs(each).max(), 1), (key, shape)
+        tally["sizes compared"] += 1
+        for key, got in model(noise(shape)).items():
+            limit = TOLERANCE * max(np.abs(wanted[key]).max(), 1)
+            if got.shape != wanted[key].shape or np.abs(got - wanted[key]).max() > limit:
+                yield f"{network} saved at {saved} differs at {shape}"
+                return
 
 
-def run(count):
-    patient = settings(max_examples=count, derandomize=True, deadline=None, database=None)
-    patient = settings(patient, phases=[Phase.generate])  # shrinking would take minutes
-    settings(patient, suppress_health_check=list(HealthCheck))(given(networks(), SAVED)(check))()
+def run(count, load):
+    tally, found = Counter(), []
+
+    @settings(
+        max_examples=count,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(networks(LAYERS + DERIVED), SAVED)
+    def check(network, saved):
+        # A resize of the input to its own size is taken to fix that size, as docs/reshaping.md says.
+        assume(not any(s.layer is upsample and s.arguments["strides"] == (1, 1) for s in network.steps))
+        saved = (*saved, CHANNELS)
+        assume(expected := eagerly(network, noise(saved)))
+        model, outcome = load(network, saved, list(expected))
+        tally[outcome] += 1
+        found.extend(differences(model, network, saved, tally) if model else ())
+
+    check()
+    print(dict(tally))
+    assert not found, "\n".join(found)
+    assert tally["sizes compared"] > count / 2
 
 
-def test_a_reshaped_network_never_differs_from_its_twin():
-    run(40)
+@pytest.mark.parametrize(("count", "load"), [(40, from_graph), (8, from_function)])
+def test_a_reshaped_network_never_differs_from_its_twin(count, load):
+    run(count, load)
 
 
 @pytest.mark.slow
-def test_the_same_on_many_networks():
-    run(600)
+@pytest.mark.parametrize(("count", "load"), [(1000, from_graph), (150, from_function)])
+def test_the_same_on_many_networks(count, load):
+    run(count, load)

@@ -3,7 +3,8 @@
 The graph is walked with symbols for the freed axes. Before an op's own rule sees it, a *proposer* may put a
 formula in the place of a constant, which is recorded as an edit. Every formula comes to that constant at the
 saved size. Where only later layers can tell what a constant stands for, it becomes a *hole*: a symbol of
-its own, which their conditions settle for the next walk.
+its own, which their conditions settle for the next walk. What neither they nor probes of a live
+model explain is a *question* for the user.
 """
 
 from collections.abc import Mapping
@@ -13,10 +14,10 @@ from typing import NamedTuple
 from jupyter_varshape.analysis.declaration import Declaration
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.errors import DoubtError
+from jupyter_varshape.formats.evidence import Evidence
 from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.rewrite.change import Change
 from jupyter_varshape.rewrite.reshaping import (  # noqa: F401  (they register their proposers)
-    coincidences,
     filling,
     flattening,
     loops,
@@ -29,11 +30,20 @@ from jupyter_varshape.rewrite.reshaping import (  # noqa: F401  (they register t
     windows,
 )
 from jupyter_varshape.rewrite.reshaping.applying import applied
+from jupyter_varshape.rewrite.reshaping.coincidences import doubt_numbers
 from jupyter_varshape.rewrite.reshaping.draft import PROPOSERS, Draft
+from jupyter_varshape.rewrite.reshaping.following import hold_what_is_stale, hold_what_restructures
 from jupyter_varshape.rewrite.reshaping.holes import Holes
-from jupyter_varshape.rewrite.reshaping.subject import Subject
+from jupyter_varshape.rewrite.reshaping.original import AS, Original
+from jupyter_varshape.rewrite.reshaping.per_sample import looped_over
+from jupyter_varshape.rewrite.reshaping.probes import Probes
+from jupyter_varshape.rewrite.reshaping.questions import doubts_of
+from jupyter_varshape.rewrite.reshaping.unrolled import IN_TURN
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import RULES, Result
+from jupyter_varshape.symbolic.conditions import equal
+from jupyter_varshape.symbolic.expr import Expr
+from jupyter_varshape.symbolic.region import Region
 
 
 class Reshaped(NamedTuple):
@@ -42,35 +52,72 @@ class Reshaped(NamedTuple):
     changes: list[Change]
 
 
-def reshape(graph: Graph, declared: Declaration, layers: Mapping[str, str]) -> Reshaped:
+def reshape(graph: Graph, declared: Declaration, layers: Mapping[str, str], evidence: Evidence) -> Reshaped:
     spec = declared.spec
     if not (declared.freed or spec.adapt or spec.keep):
         return Reshaped(graph, layers, [])
-    subject, holes = Subject(graph, declared, layers), Holes(declared.freed)
-    while True:
-        draft = Draft(subject, holes)
-        walk = Walk(graph, declared.model_shapes(), rules=dict.fromkeys(RULES, partial(_propose, draft)))
-        if not holes.settle(walk):
-            break
-    if draft.doubts:
-        raise DoubtError(list(draft.doubts.values()))
-    for name in spec.adapt.keys() - draft.adapted:
-        raise spec.adapt[name].error(
-            f"There is nothing to adapt in {name}. That is for a position table, a fixed pooling window, "
-            "a Flatten before a Dense, or a constant that reshaping has asked about. Remove the line."
+    original = Original(graph, declared, layers, evidence)
+    draft, walk = _drafted(original, None)
+    if declared.freed and evidence.is_live:
+        likely = Region(each.condition for each in walk.facts.requirements if each.kind == "fails")
+        probes = Probes(graph, declared, evidence, likely)
+        if probes.taken or probes.restructuring:
+            draft, walk = _drafted(original, probes)
+            hold_what_restructures(draft, probes, likely)
+    if draft.questions:
+        raise DoubtError(doubts_of(draft.questions))
+    for line in spec.adapt.keys() - draft.adapted:
+        name, has_reading, reading = line.partition(AS)
+        raise spec.adapt[line].error(
+            f"{name} has no reading {reading!r}. Remove the line, and loading lists those that it has."
+            if has_reading
+            else f"There is nothing to adapt in {name}. That is for a position table, a fixed pooling "
+            "window, a Flatten before a Dense, or a constant that reshaping has asked about. Remove the line."
         )
     edits = list(draft.edits.values())
     rewritten, owners = applied(graph, edits, declared)
     names = {**layers, **{name: layers[owner] for name, owner in owners.items()}}
-    return Reshaped(rewritten, names, list(dict.fromkeys(edit.change for edit in edits)))
+    reshaped = Reshaped(rewritten, names, list(dict.fromkeys(edit.change for edit in edits)))
+    conditions = {each.condition for each in walk.facts.requirements}
+    pinned = [
+        axis for axis in declared.batch if declared.freed.get(axis) == 1 and equal(axis, 1) in conditions
+    ]
+    return _per_sample(reshaped, original, pinned[0]) if pinned else reshaped
+
+
+def _per_sample(reshaped: Reshaped, original: Original, batch: Expr) -> Reshaped:
+    graph, layers, changes = reshaped
+    kept = {name for name, layer in layers.items() if layer in original.kept}
+    if not (looped := looped_over(batch, Walk(graph, original.declared.model_shapes()), kept)):
+        return reshaped
+    layer = layers[looped.first.name]
+    reason = "from here on the graph handles one sample, so it runs for each in turn"
+    change = Change(layer, looped.first.op, "a batch of 1", f"a loop over {batch}", reason)
+    names = {name: layers.get(name, layer) for name in looped.graph.nodes}
+    moved = (each if each.layer in names.values() else each._replace(layer=layer) for each in changes)
+    return Reshaped(
+        looped.graph,
+        names,
+        [*(each for each in moved if each.reason != IN_TURN or each.layer != layer), change],
+    )
+
+
+def _drafted(original: Original, probes: Probes | None) -> tuple[Draft, Walk]:
+    holes, shapes = Holes(original.declared.freed), original.declared.model_shapes()
+    while True:
+        draft = Draft(original, holes, probes)
+        walk = Walk(original.graph, shapes, rules=dict.fromkeys(RULES, partial(_propose, draft)))
+        if not holes.settle(walk):
+            return draft, walk
 
 
 def _propose(draft: Draft, op: Op) -> Result:
     kind, result = op.node.op, None
-    if kind in PROPOSERS and draft.begin(op):
-        for proposer in PROPOSERS[kind]:
+    if draft.begin(op):
+        for proposer in (*PROPOSERS.get(kind, ()), doubt_numbers):
             if (result := proposer(draft, op)) is not None:
                 break
+        hold_what_is_stale(draft, op)
     result = RULES[kind](op) if result is None else result
     draft.note(op, result)
     return result

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeAlias
@@ -10,9 +10,12 @@ from typing import NamedTuple, TypeAlias
 from jupyter_varshape.analysis.declaration import Declaration
 from jupyter_varshape.graph.nodes import Graph, Node, Ref, make_node
 from jupyter_varshape.graph.prune import edited
+from jupyter_varshape.graph.values import SavedShape
 from jupyter_varshape.rewrite.change import Change
 from jupyter_varshape.rewrite.reshaping.building import AtHand, Builder
+from jupyter_varshape.rewrite.reshaping.original import Original
 from jupyter_varshape.symbolic.expr import Expr
+from jupyter_varshape.symbolic.printing import show_shape
 
 _Axes: TypeAlias = Mapping[Expr, Callable[[Builder], Ref]]
 
@@ -22,6 +25,26 @@ class Edit(NamedTuple):
     change: Change
     at_hand: AtHand
     build: Callable[[Builder, Node], Node]
+
+
+def holding(
+    original: Original, node: Node, axes: Iterable[Expr], reason: str
+) -> dict[tuple[Node, Hashable], Edit]:
+    """The edits that make a node wait for a check that these axes have their saved sizes."""
+    declared, held, edits = original.declared, set(axes), dict[tuple[Node, Hashable], Edit]()
+    for key, shape in declared.model_shapes().items():
+        after = tuple(declared.freed[size] if size in held else size for size in shape or ())
+        if shape and after != shape:
+            change = Change(original.layer_of(node), node.op, show_shape(shape), show_shape(after), reason)
+            fixed = tuple(size if isinstance(size, int) else None for size in after)
+            build = partial(_after_a_check, (original.graph.inputs[key], 0), fixed)
+            edits[node, (key, fixed)] = Edit(node, change, {}, build)
+    return edits
+
+
+def _after_a_check(ref: Ref, shape: SavedShape, builder: Builder, node: Node) -> Node:
+    check, _ = builder.add("EnsureShape", ref, shape=shape, T=builder.dtype(ref))
+    return replace(node, controls=[*node.controls, check])
 
 
 def applied(graph: Graph, edits: Iterable[Edit], declared: Declaration) -> tuple[Graph, dict[str, str]]:

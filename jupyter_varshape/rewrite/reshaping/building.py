@@ -14,7 +14,7 @@ from jupyter_varshape.symbolic.expr import Dim, Expr, product
 from jupyter_varshape.symbolic.terms import Term
 
 AtHand: TypeAlias = Mapping[Dim, tuple[Ref, int]]  # a size, and a tensor's axis that has it
-_ARITHMETIC = ("sum", "product", "div", "min", "max")
+_ARITHMETIC = ("sum", "product", "div", "min", "max", "float")
 
 
 def can_compute(size: Any, axes: Container[Expr], at_hand: AtHand) -> bool:
@@ -77,17 +77,20 @@ class Builder:
             self._shared[size] = made
         return made
 
-    def sizes(self, sizes: Any) -> Ref:
-        """An int32 tensor of formulas, of any rank."""
-        array = objects(sizes)
-        if not any(isinstance(size, Expr) for size in array.flat):
-            return self.constant(array.tolist())
+    def values(self, formulas: Any, dtype: str) -> Ref:
+        """A tensor of formulas, of any rank."""
+        array = objects(formulas)
+        if not any(isinstance(each, Term) for each in array.flat):
+            return self.constant(array.tolist(), dtype)
         if not array.ndim:
-            return self.size(array.item())
-        return self.add("Pack", *map(self.sizes, array), T="int32", N=len(array), axis=0)
+            return self.cast(self.size(array.item()), dtype)
+        return self.add("Pack", *(self.values(each, dtype) for each in array), T=dtype, N=len(array), axis=0)
 
-    def with_sizes(self, node: Node, index: int, sizes: Any) -> Node:
-        return with_input(node, index, self.cast(self.sizes(sizes), self.dtype(node.inputs[index])))
+    def sizes(self, sizes: Any) -> Ref:
+        return self.values(sizes, "int32")
+
+    def with_values(self, node: Node, index: int, formulas: Any) -> Node:
+        return with_input(node, index, self.values(formulas, self.dtype(node.inputs[index])))
 
     def reshaped(self, ref: Ref, shape: Shape) -> Ref:
         return self.add("Reshape", ref, self.sizes(shape), T=self.dtype(ref), Tshape="int32")

@@ -2,62 +2,69 @@
 
 from __future__ import annotations
 
-import re
-
-import numpy as np
-
 from jupyter_varshape.rewrite.reshaping.building import in_place_of
 from jupyter_varshape.rewrite.reshaping.draft import Draft, proposer, values_of
+from jupyter_varshape.rewrite.reshaping.original import is_stored_fill
 from jupyter_varshape.rewrite.reshaping.recorded import shape_saved_as
-from jupyter_varshape.rewrite.reshaping.subject import STORED_FILL
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import RULES, Result
 from jupyter_varshape.rules.sources import const
 from jupyter_varshape.rules.tensor import SIZES, Shape, Tensor
-from jupyter_varshape.symbolic.expr import Dim
+from jupyter_varshape.symbolic.expr import Dim, Expr
 
 NEEDED = "a later layer needs this size"
-_MADE_LIKE = "it was made like another tensor"
-_LIKE = re.compile(r"(zeros|ones)_like[_\d]*$")
+_TAKE_WEIGHTS = ("Conv", "Depthwise", "Bias", "FusedBatchNorm")
 _RANDOM = [op for op, rule in RULES.items() if rule is RULES["RandomUniform"]]
 
 
 def needed_sizes(
-    draft: Draft, sizes: list[Dim], one_axis: bool = False, must_match: bool = False
+    draft: Draft, sizes: list[Dim], one_axis: bool = False, must_match: bool = False, is_zeros: bool = False
 ) -> list[Dim]:
-    """`must_match` says that broadcasting a 1 would not do in the place of the true size."""
-    freed = draft.subject.declared.freed
+    """`must_match` says that broadcasting a 1 would not do in the place of the true size.
+
+    How many zeros there are shows only in an output's shape. Other elements may be counted or summed.
+    """
+    freed = draft.original.declared.freed
     unused, found = list(freed), list(sizes)
     for place, size in enumerate(sizes):
         is_batch = size == 1 and size in freed.values() and place <= (len(sizes) == 3)
         if not freed or not isinstance(size, int) or not (size > 1 or is_batch):
             continue
-        need = draft.need(place, size, must_match and size == 1, one_axis)
-        if need is None and (axis := next((each for each in unused if freed[each] == size), None)):
-            unused.remove(axis)
-            doubt = f"it makes an axis of {size}, which was also {axis}, and no later layer needs either"
-            need = axis if draft.ask(doubt, f"it stays {size}", f"it becomes {axis}") else None
+        axis = next((each for each in unused if freed[each] == size), None)
+        like = axis or draft.size_saved_as(size)
+        is_doubtful = must_match if size == 1 else isinstance(like, Expr) and not is_zeros
+        need = draft.need(place, size, is_doubtful, one_axis)
+        if need is None and isinstance(like, Expr):
+            unused = [each for each in unused if each != like]
+            doubt = f"it makes an axis of {size}, which was also {like}, and no later layer needs either"
+            need = like if draft.ask(doubt, f"it stays {size}", f"it becomes {like}") else None
         found[place] = size if need is None else need
     return found
 
 
-def _model_of(draft: Draft, op: Op, saved: Shape) -> Shape | None:
+def _filled_sizes(draft: Draft, saved: Shape, is_zeros: bool) -> tuple[Shape, str]:
     """The tensor that zeros_like was given may have been pruned, and a short shape fits others by chance."""
-    return shape_saved_as(draft, saved) if len(saved) > 2 and _LIKE.search(op.node.name) else None
+    if len(saved) > 2 and not draft.is_known_to_stay and (like := shape_saved_as(draft, saved)):
+        draft.may_adapt()
+        return like, "it has the whole shape of another tensor"
+    return tuple(needed_sizes(draft, list(saved), is_zeros=is_zeros)), NEEDED
 
 
 def _free(draft: Draft, op: Op, index: int, **options: bool) -> None:
-    if not (sizes := values_of(op, index)):
-        return
-    if like := _model_of(draft, op, tuple(sizes)):
-        draft.set_input(index, like, _MADE_LIKE)
-    else:
+    if sizes := values_of(op, index):
         draft.set_input(index, needed_sizes(draft, sizes, **options), NEEDED)
 
 
-@proposer("Fill TensorListReserve EmptyTensorList")
+@proposer("Fill")
 def fill(draft: Draft, op: Op) -> None:
-    _free(draft, op, 0)
+    if sizes := values_of(op, 0):
+        element = op.tensors[1].value
+        draft.set_input(0, *_filled_sizes(draft, tuple(sizes), element is not None and element.item() == 0))
+
+
+@proposer("TensorListReserve EmptyTensorList")
+def list_element(draft: Draft, op: Op) -> None:
+    _free(draft, op, 0, is_zeros=True)
 
 
 @proposer(*_RANDOM)
@@ -68,7 +75,7 @@ def noise(draft: Draft, op: Op) -> None:
 @proposer("Range")
 def positions(draft: Draft, op: Op) -> None:
     # A limit that was computed from a constant has siblings, such as a step, which would not follow it.
-    is_written = draft.subject.source(op.node, 1).op in ("Const", "StridedSlice")
+    is_written = draft.original.source(op.node, 1).op in ("Const", "StridedSlice")
     if is_written and values_of(op, 0) == [0] and values_of(op, 2) == [1]:
         _free(draft, op, 1, one_axis=True)
 
@@ -76,11 +83,20 @@ def positions(draft: Draft, op: Op) -> None:
 @proposer("Tile")
 def tile(draft: Draft, op: Op) -> None:
     multiples, shape = values_of(op, 1), op.tensors[0].shape or ()
-    if len(multiples) == len(shape) and "/Repeat" not in f"/{op.node.name}":
+    if len(multiples) == len(shape) and not _repeats_positions(draft, op):
         wanted = needed_sizes(
             draft, [each if size == 1 else 0 for each, size in zip(multiples, shape, strict=True)]
         )
         draft.set_input(1, [new or old for new, old in zip(wanted, multiples, strict=True)], NEEDED)
+
+
+def _repeats_positions(draft: Draft, op: Op) -> bool:
+    """As tf.repeat does: it tiles a new axis, and merges that with the freed one before it."""
+    multiples, shape = values_of(op, 1), op.input(0).shape
+    tiled = [axis for axis, times in enumerate(multiples) if times != 1]
+    is_merged = {reader.op for reader in draft.original.readers[op.node.name]} == {"Reshape"}
+    is_new = draft.original.source(op.node, 0).op == "ExpandDims"
+    return is_new and is_merged and len(tiled) == 1 and draft.varies(*shape[: tiled[0]][-1:])
 
 
 @proposer("BroadcastTo")
@@ -99,19 +115,24 @@ def broadcast_to(draft: Draft, op: Op) -> None:
 
 @proposer("Const")
 def stored_fill(draft: Draft, op: Op) -> Result | None:
-    if not STORED_FILL.search(op.node.name):
-        return None
     tensor, dtype = const(op), op.attr("dtype")
-    if not tensor.shape or (array := tensor.constant()) is None or len(np.unique(array)) != 1:
+    if not tensor.shape or dtype == "string" or ("int" in dtype and tensor.shape == (1,)):
         return None
-    like = _model_of(draft, op, tensor.shape)
-    if dtype == "string" or (sizes := like or tuple(needed_sizes(draft, list(tensor.shape)))) == tensor.shape:
+    readers = draft.original.readers[op.node.name]
+    if not is_stored_fill(op.node) or any(
+        reader.op.startswith(_TAKE_WEIGHTS) and reader.inputs[0][0] != op.node.name for reader in readers
+    ):
+        return None
+    if (array := tensor.constant()) is None:
+        return None
+    sizes, reason = _filled_sizes(draft, tensor.shape, not array.any())
+    if sizes == tensor.shape:
         return None
     draft.edit(
         "value",
         tensor.shape,
         sizes,
-        _MADE_LIKE if like else NEEDED,
+        reason,
         lambda builder, node: in_place_of(
             node,
             "Fill",

@@ -27,7 +27,7 @@ def _lengths(draft: Draft, tensors: Sequence[Tensor]) -> list[Dim]:
 def loop(draft: Draft, op: Op) -> None:
     """A list that is as long as the one that the loop reads is filled step by step."""
     assert op.node.bodies
-    draft.notes.loop_tests |= dict.fromkeys(op.node.bodies["cond"][0].nodes.values(), op.tensors)
+    draft.clues.loop_tests |= dict.fromkeys(op.node.bodies["cond"][0].nodes.values(), op.tensors)
     (body,) = op.node.bodies["body"]
     # Keras keeps the last step alone by writing to place 0 of a list of one.
     writes = (node.inputs for node in body.nodes.values() if node.op == "TensorListSetItem")
@@ -42,9 +42,9 @@ def loop(draft: Draft, op: Op) -> None:
 @proposer("Less")
 def last_step(draft: Draft, op: Op) -> None:
     limit = values_of(op, 1)
-    if op.node not in draft.notes.loop_tests or len(limit) != 1 or not isinstance(limit[0], int):
+    if op.node not in draft.clues.loop_tests or len(limit) != 1 or not isinstance(limit[0], int):
         return
-    tensors = draft.notes.loop_tests[op.node]
+    tensors = draft.clues.loop_tests[op.node]
     if lengths := [size for size in _lengths(draft, tensors) if [draft.saved_number(size)] == limit]:
         draft.set_input(1, sorted(lengths, key=draft.is_settled)[-1:], _STEPS)
         return
@@ -58,7 +58,7 @@ def last_step(draft: Draft, op: Op) -> None:
 @proposer("TensorListReserve")
 def list_length(draft: Draft, op: Op) -> None:
     for length in values_of(op, 1):
-        if isinstance(length, int) and length > 0 and draft.subject.declared.freed:
+        if isinstance(length, int) and length > 0 and draft.original.declared.freed:
             draft.set_input(1, [draft.need("length", length) or length], _STEPS)
 
 

@@ -41,15 +41,22 @@ def reshape_target(draft: Draft, op: Op) -> Result | None:
     sizes = line.sizes()
     for size, parts in zip(sizes, line.merged(), strict=True):
         if len(parts) > 1 and product(parts) == size:
-            draft.notes.merges.setdefault(size, {})[op.node.name] = parts
+            draft.clues.merges.setdefault(size, {})[op.node.name] = parts
+    draft.clues.window_counts.update(sizes[axis] for axis in line.counting if draft.varies(sizes[axis]))
     written = [new if type(old) is int and old > 0 else old for old, new in zip(target, sizes, strict=True)]
+    if (
+        target[0] == -1
+        and symbols_of(sizes[0]) <= {*draft.original.declared.batch}
+        and product(sizes) != product(source)
+    ):
+        written[0] = sizes[0]  # or what windows leave over of the map could pass for more samples
     draft.set_input(1, written, "it follows the axes of its input")
     return None if draft.is_settled(*sizes) else op.result(tuple(sizes))
 
 
 def _is_for_layer_norm(draft: Draft, node: Node) -> bool:
     """Keras 2 gives a batch norm the shape (1, rows, features, 1), whose first 1 is no batch."""
-    readers = draft.subject.readers[node.name]
+    readers = draft.original.readers[node.name]
     norms = (reader for reader in readers if reader.op.startswith("FusedBatchNorm"))
     return any(norm.attr("is_training") and norm.attr("data_format") == "NCHW" for norm in norms)
 
@@ -58,20 +65,20 @@ def parts_of(draft: Draft, node: Node, size: Dim) -> Shape:
     """The axes that were merged into one on the way to `node`, in their order."""
     if not isinstance(size, Expr):
         return (size,)
-    merges = draft.notes.merges.get(size, {})
+    merges = draft.clues.merges.get(size, {})
     if len(set(merges.values())) == 1:
         return next(iter(merges.values()))
     pending, seen = deque([node.name] * bool(merges)), set()
     while pending:
         if (name := pending.popleft()) in merges and name != node.name:
             return merges[name]
-        earlier = [source for source, _ in draft.subject.nodes[name].inputs if source not in seen]
+        earlier = [source for source, _ in draft.original.nodes[name].inputs if source not in seen]
         seen.update(earlier)
         pending += earlier
     scale, found = factors([size])
     if found.total() < 2:
         return (size,)
-    order = [each for shape in draft.subject.declared.model_shapes().values() for each in shape or ()]
+    order = [each for shape in draft.original.declared.model_shapes().values() for each in shape or ()]
     places = {axis: place for place, each in reversed(list(enumerate(order))) for axis in symbols_of(each)}
     return (*sorted(found.elements(), key=lambda part: min(places.get(s, 0) for s in part.symbols)), scale)
 
@@ -91,6 +98,7 @@ class _Line:
         self.atom_spans, self.spans = _spans(before), _spans(after)
         self.carried: list[list[int]] = [[] for _ in target]
         self.holes: dict[int, Dim] = {}
+        self.counting: list[int] = []  # the axes that count windows
         for atom, size in enumerate(atoms):
             if isinstance(size, Expr) and (axis := self._carrier(atom)) is not None:
                 self.carried[axis].append(atom)
@@ -121,6 +129,10 @@ class _Line:
             axis for axis, (start, end) in enumerate(self.spans) if max(start, low) < min(end, high)
         ]
         options = overlapping or self._beside(atom)
+        if len(overlapping) == 1 and self._is_one_window(atom, overlapping[0]):
+            options = [overlapping[0] - 1, overlapping[0]]
+        if overlapping and len(options) > 1:
+            self.counting.append(options[0])
         own = symbols_of(self.atoms[atom])
         near = options if overlapping else [a for a, (s, e) in enumerate(self.spans) if s <= low <= e]
         if following := [axis for axis in near if not own.isdisjoint(symbols_of(self.target[axis]))]:
@@ -134,6 +146,13 @@ class _Line:
             )
         return self._by_need(atom, options, is_split=bool(overlapping))
 
+    def _is_one_window(self, atom: int, axis: int) -> bool:
+        """As in (N, 7, 7, C) to (N, 1, 7, 1, 7, C): a new 1 before an axis may count windows along it."""
+        low, _ = span = self.atom_spans[atom]
+        is_new = self.spans.count((low, low)) > self.atom_spans.count((low, low))
+        is_cut_twice = len(self.target) >= len(self.atoms) + 2
+        return is_new and is_cut_twice and self.spans[axis] == span and self.after[axis - 1] == 1
+
     def _beside(self, atom: int) -> list[int]:
         """Where an axis that was saved as 1 may go: to a 1 in the same place, or else into a neighbour."""
         place = self.atom_spans[atom][0]
@@ -146,12 +165,15 @@ class _Line:
         if peers.index(atom) < len(ones):
             return [ones[peers.index(atom)]]
         options = [axis for axis, (start, end) in enumerate(self.spans) if start <= place <= end]
-        batch = self.draft.subject.declared.batch
+        batch = self.draft.original.declared.batch
         apart = [
             a
             for a in options
             if symbols_of(*(self.atoms[each] for each in self.carried[a])).isdisjoint(batch)
         ]
+        counts = self.draft.clues.window_counts
+        if self.atoms[atom] in counts:  # counts that stand together join the batch, and a lone one its window
+            return options[:1] if counts & {*self.atoms[atom - 1 : atom + 2 : 2]} else options[-1:]
         return apart or options
 
     def _by_need(self, atom: int, options: list[int], is_split: bool) -> int | None:
@@ -162,7 +184,9 @@ class _Line:
             self.holes |= waiting
             return None
         needed = [axis for axis, need in needs.items() if isinstance(need, Expr)]
-        free = needed[:1] or [axis for axis, need in needs.items() if need is None]
+        free = needed[:1] or [
+            axis for axis, need in needs.items() if need is None or (need == 1 and is_split)
+        ]
         if len(free) > 1 and is_split:
             pieces, size = tuple(self.after[axis] for axis in options), self.atoms[atom]
             grown = [

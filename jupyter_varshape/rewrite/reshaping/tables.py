@@ -29,7 +29,7 @@ def table_beside_data(draft: Draft, op: Op) -> None:
         joined = op.input(-1).axis(len(data)) if op.node.op == "ConcatV2" else None
         wanted = list(table.shape)
         for axis in range(-min(len(data), len(wanted)), 0):
-            is_open = isinstance(data[axis], Expr) and data[axis] not in draft.subject.declared.batch
+            is_open = isinstance(data[axis], Expr) and data[axis] not in draft.original.declared.batch
             if is_open and isinstance(wanted[axis], int) and wanted[axis] != 1 and axis + len(data) != joined:
                 wanted[axis] = data[axis]
         if tuple(wanted) != table.shape and draft.is_settled(*wanted):
@@ -38,9 +38,9 @@ def table_beside_data(draft: Draft, op: Op) -> None:
 
 def _fit(draft: Draft, op: Op, index: int, before: Shape, after: Shape) -> None:
     # Adapted or not, the layers after it are to see where each axis comes from.
-    if tuple(map(draft.at_saved, after)) == before or draft.subject.adapted:
+    if tuple(map(draft.at_saved, after)) == before or draft.original.adapted:
         draft.pretend(index, Tensor(after, op.tensors[index].depends | SIZES))
-    if not draft.subject.adapted or not draft.can_compute(after):
+    if not draft.original.adapted or not draft.can_compute(after):
         return
     axis = next(axis for axis, size in enumerate(after) if size != before[axis])
     extra, grid = linear(after[axis])[0], None
@@ -48,7 +48,7 @@ def _fit(draft: Draft, op: Op, index: int, before: Shape, after: Shape) -> None:
         parts = tuple(part for part in parts_of(draft, op.node, after[axis] - extra) if part != 1)
         if not (grid := saved_grid(draft, parts, before[axis] - extra)):
             return
-    if not draft.may_adapt(draft.subject.layers.get(op.node.inputs[index][0], "")):
+    if not draft.may_adapt(draft.original.layers.get(op.node.inputs[index][0], "")):
         return
 
     def build(builder: Builder, node: Node) -> Node:
@@ -81,7 +81,7 @@ def saved_grid(draft: Draft, sizes: Shape, count: Dim) -> Shape | None:
 
 @proposer("GatherV2 ResourceGather")
 def table_looked_up(draft: Draft, op: Op) -> None:
-    if not draft.subject.adapted or op.depends & DATA:
+    if not draft.original.adapted or op.depends & DATA:
         return
     is_variable = op.node.op == "ResourceGather"
     table, extent = op.tensors[0].handle if is_variable else op.tensors[0], op.tensors[1].extent

@@ -5,6 +5,7 @@ from __future__ import annotations
 from jupyter_varshape.graph.nodes import Node
 from jupyter_varshape.rewrite.reshaping.building import Builder, in_place_of
 from jupyter_varshape.rewrite.reshaping.draft import Draft, proposer
+from jupyter_varshape.rewrite.reshaping.formulas import as_fraction
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result
 from jupyter_varshape.rules.tensor import DATA
@@ -17,13 +18,17 @@ _MOST_USUAL_PARTS = 3  # halves and thirds are meant as such
 def split_into_positions(draft: Draft, op: Op) -> None:
     shape, count = op.input(1).shape, op.attr("num_split")
     axis = op.input(0).axis(len(shape))
-    if draft.saved_number(shape[axis]) != count:
+    if not (saved := draft.saved_number(size := shape[axis])) or not draft.is_settled(size):
         return
-    readers = set(draft.subject.readers[op.node.name])
-    if len(readers) == 1 and _repeats(join := readers.pop(), op.node):
-        draft.notes.repeated[join] = op.node.inputs[1], shape, axis
-    elif count > _MOST_USUAL_PARTS:
+    readers = set(draft.original.readers[op.node.name])
+    if saved == count and len(readers) == 1 and _repeats(join := readers.pop(), op.node):
+        draft.clues.repeated[join] = op.node.inputs[1], shape, axis
+    elif saved == count > _MOST_USUAL_PARTS:
         draft.pin(1, [axis], IN_TURN)
+    elif like := size if saved == count else as_fraction(count, size, saved):
+        doubt = f"it makes {count} parts, which was also {like}"
+        if draft.ask(doubt, f"always {count} parts", f"{size} stays {saved}"):
+            draft.pin(1, [axis], IN_TURN)
 
 
 def _repeats(join: Node, split: Node) -> bool:
@@ -36,9 +41,9 @@ def _repeats(join: Node, split: Node) -> bool:
 @proposer("ConcatV2", first=True)
 def repeated_positions(draft: Draft, op: Op) -> Result | None:
     """Keras 2 upsamples an axis of known size by splitting it, and joining each piece several times."""
-    if op.node not in draft.notes.repeated:
+    if op.node not in draft.clues.repeated:
         return None
-    source, shape, axis = draft.notes.repeated[op.node]
+    source, shape, axis = draft.clues.repeated[op.node]
     if op.input(-1).axis(len(shape)) != axis:
         return None
     times = (len(op.tensors) - 1) // (draft.saved_number(shape[axis]) or 1)
@@ -63,5 +68,15 @@ def written_indices(draft: Draft, op: Op) -> None:
     if not draft.varies(*shape) or indices.depends & DATA or not (extent := indices.extent):
         return
     saved = draft.saved_number(shape[axis := op.input(2).axis(len(shape))])
-    if saved and isinstance(extent.high, int) and 2 * (extent.high + 1) > saved:
+    if not saved or not isinstance(last := extent.high, int):
+        return
+    is_share = last > 0 and any(as_fraction(each, shape[axis], saved) for each in (last, last + 1))
+    if 2 * (last + 1) > saved or (
+        is_share
+        and draft.ask(
+            f"its indices reach {last}, a share of {shape[axis]} = {saved}",
+            "the same indices",
+            f"{shape[axis]} stays {saved}",
+        )
+    ):
         draft.pin(0, [axis], "its indices were written for this size, so it cannot change")

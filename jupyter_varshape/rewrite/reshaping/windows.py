@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Hashable
 
 from jupyter_varshape.graph.nodes import Node
 from jupyter_varshape.graph.values import array_of
 from jupyter_varshape.rewrite.reshaping.building import in_place_of
 from jupyter_varshape.rewrite.reshaping.draft import Draft, proposer, values_of
+from jupyter_varshape.rewrite.reshaping.flattening import after_flattening
+from jupyter_varshape.rewrite.reshaping.formulas import as_fraction
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result
 from jupyter_varshape.rules.reshaping import blocks_of
 from jupyter_varshape.rules.windows import spatial
+from jupyter_varshape.symbolic.evaluate import substitute
 from jupyter_varshape.symbolic.expr import Dim, Expr
 
 _LARGEST_USUAL_WINDOW = 3
+_USUAL_FROM = 2  # a window that is used on maps of this many sizes was made for none of them
 _FILLS_BLOCKS = "it fills the last block of a dilated convolution"
 
 
@@ -48,13 +53,13 @@ def block_padding(draft: Draft, op: Op) -> None:
             rest = -(size + before + after - crop % block) % block - crop % block
             paddings[2 * axis + 1], crops[2 * axis + 1] = after + rest, crop + rest
     draft.set_input(last, paddings, _FILLS_BLOCKS)
-    draft.notes.crops[undoing] = crops
+    draft.clues.crops[undoing] = crops
 
 
 @proposer("BatchToSpaceND BatchToSpace")
 def block_crops(draft: Draft, op: Op) -> None:
-    if op.node in draft.notes.crops:
-        draft.set_input(len(op.tensors) - 1, draft.notes.crops[op.node], _FILLS_BLOCKS)
+    if op.node in draft.clues.crops:
+        draft.set_input(len(op.tensors) - 1, draft.clues.crops[op.node], _FILLS_BLOCKS)
 
 
 def _undoing(draft: Draft, node: Node) -> Node | None:
@@ -62,17 +67,17 @@ def _undoing(draft: Draft, node: Node) -> Node | None:
     while pending:
         if (found := pending.popleft()).op.startswith("BatchToSpace"):
             return found
-        later = [reader for reader in draft.subject.readers[found.name] if reader not in seen]
+        later = [reader for reader in draft.original.readers[found.name] if reader not in seen]
         seen.update(later)
         pending += later
     return None
 
 
 def _written_crops(draft: Draft, node: Node) -> list[Dim]:
-    source = draft.subject.source(node, len(node.inputs) - 1)
+    source = draft.original.source(node, len(node.inputs) - 1)
     if source.op == "Const":
         return array_of(source.attr("value")).ravel().tolist()  # type: ignore[union-attr,no-any-return]
-    value = draft.subject.as_saved[node.inputs[-1]].value
+    value = draft.original.as_saved[node.inputs[-1]].value
     return [] if value is None else value.ravel().tolist()
 
 
@@ -83,27 +88,32 @@ def covering_pool(draft: Draft, op: Op) -> Result | None:
         return None
     axes = [axis for axis in op.to_nhwc(range(len(shape)))[1:-1] if window[axis] > 1]
     sizes = [shape[axis] for axis in axes]
-    if any(
-        stride > 1 and shape[axis] != 1 for axis, stride in enumerate(op.attr("strides")) if axis not in axes
-    ):
+    if not any(isinstance(size, Expr) for size in shape[1:]) or not draft.is_settled(*shape):
         return None
-    if not any(isinstance(size, Expr) for size in sizes) or not draft.is_settled(*sizes):
+    strides = op.attr("strides")
+    if any(stride > 1 and shape[axis] != 1 for axis, stride in enumerate(strides) if axis not in axes):
         return None
     shown = " x ".join(map(str, spatial(op, "ksize", 0)))
-    covers = all(_covers(op, axis, draft.at_saved(shape[axis])) for axis in axes)
-    kind = op.node.op, *window
-    if not covers:
-        draft.notes.ordinary_pools.add(kind)
-    if draft.may_adapt():
+    kind = op.node.op, *window, *strides
+    uses = draft.clues.pooled.setdefault(kind, set())
+    uses.add(tuple(draft.at_saved(shape[axis]) for axis in axes))
+    if is_usual := len(uses) >= _USUAL_FROM:
+        draft.withdraw(kind)
+    covers = draft.varies(*sizes) and all(_covers(op, axis, draft.at_saved(shape[axis])) for axis in axes)
+    if any(isinstance(size, Expr) for size in sizes) and draft.may_adapt():
         reason = "adapted: it pools the whole map"
     elif not covers:
+        if not is_usual:
+            _doubt_share(draft, op, shown, kind)
         return None
-    elif max(window) > _LARGEST_USUAL_WINDOW:
-        reason = "its window covers the whole map at the saved size"
+    elif _is_seen_to_cover(draft, op, axes):
+        reason = "tracing at other sizes shows that its window covers the whole map"
+    elif max(window) > _LARGEST_USUAL_WINDOW and _ends_the_map(draft, op, axes):
+        reason = "its window covers the whole map at the saved size, and later layers need that"
     else:
-        if kind not in draft.notes.ordinary_pools:
-            doubt = f"its window of {shown} covers the map at the saved size, but is a usual one too"
-            draft.ask(doubt, f"it stays {shown}", "it becomes global pooling")
+        if not is_usual:
+            doubt = f"its window of {shown} covers the map at the saved size, and nothing tells why"
+            draft.ask(doubt, f"it stays {shown}", "it becomes global pooling", kind)
         return None
     reduction, dtype = "Max" if op.node.op.startswith("Max") else "Mean", op.attr("T")
     draft.edit(
@@ -116,6 +126,51 @@ def covering_pool(draft: Draft, op: Op) -> Result | None:
         ),
     )
     return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+
+
+def _doubt_share(draft: Draft, op: Op, shown: str, kind: Hashable) -> None:
+    """Adaptive pooling works a window out so that a few of them tile the map."""
+    shape, window, strides = op.input(0).shape, op.attr("ksize"), op.attr("strides")
+    for axis in op.to_nhwc(range(len(shape)))[1:-1]:
+        size, length = shape[axis], window[axis]
+        if not (saved := draft.saved_number(size)) or (length == 1 and max(window) > 1 and saved > 3):
+            continue
+        share = size if length == saved else as_fraction(length, size, saved)
+        is_usual = length <= _LARGEST_USUAL_WINDOW and (strides[axis] != length or saved // 2 > length)
+        if share and not is_usual:
+            doubt = f"its window of {shown} was also {share} long"
+            draft.ask(doubt, f"it stays {shown}", "it becomes global pooling", kind)
+
+
+def _is_seen_to_cover(draft: Draft, op: Op, axes: list[int]) -> bool:
+    if not draft.probes or op.node not in draft.probes.moved:
+        return False
+    shape, versions = op.input(0).shape, draft.probes.versions(op.node)
+    return all(node.attr("ksize")[a] == substitute(shape[a], point) for point, node in versions for a in axes)
+
+
+def _ends_the_map(draft: Draft, op: Op, axes: list[int]) -> bool:
+    """Whether every way on from a pool takes its result for one position."""
+    original, rank = draft.original, op.input(0).rank
+
+    def takes_one(node: Node) -> bool:
+        if node.op == "Squeeze":
+            return any(axis % rank in axes for axis in node.attr("squeeze_dims") or axes)
+        if node.op == "StridedSlice":
+            return bool(node.attr("shrink_axis_mask").bit_count() >= len(axes))
+        if node.op == "Reshape":
+            is_flat = original.as_saved[node.inputs[1]].shape == (2,)
+            return is_flat and any(each.op in ("MatMul", "Softmax") for each in after_flattening(draft, node))
+        return node.op in ("Mul", "Add", "AddV2") and op.node.inputs[0] in node.inputs  # a gate
+
+    pending, seen = [op.node], set[Node]()
+    while pending:
+        if (node := pending.pop()).name in original.returned:
+            return False
+        later = {each for each in original.readers[node.name] if each.op != "Shape" and not takes_one(each)}
+        pending += later - seen
+        seen |= later
+    return not op.outer
 
 
 def _covers(op: Op, axis: int, size: Dim) -> bool:
