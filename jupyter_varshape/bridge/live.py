@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from jupyter_varshape.errors import ModelError
 
 _Shape = tuple[int | None, ...] | None
+_COMPOSITE = tf.SparseTensor, tf.RaggedTensor
 Declared = Mapping[str | None, _Shape]
 
 
@@ -20,30 +20,23 @@ class Traced:
     graph_def: bytes
     op_defs: list[bytes]
     inputs: dict[str, tuple[str, str, _Shape]]  # tensor name, dtype and shape
-    outputs: dict[str, str]
+    outputs: dict[str, str]  # tensor name, which a sparse or ragged one lacks
     variables: dict[str, tuple[str, _Shape]]  # by node: dtype and shape
     captures: dict[str, Any]  # by node: a variable, a table's handle, or a tensor
     owner: object
 
 
-def load_keras(path: Any) -> Any:
-    try:
-        return keras.saving.load_model(str(path), compile=False, safe_mode=True)
-    except Exception as error:
-        raise ModelError(
-            f"Keras cannot load {path} in safe mode: {_first_line(error)} If the file is whole and has "
-            "custom layers, load it yourself and give the model in the place of the path."
-        ) from None
-
-
 def trace(model: Any, signature: str | None, declared: Declared) -> Traced:
     function, specs = _entry(model, signature, declared)
+    composite: set[str] = set()
 
     def keyed(*tensors: Any) -> dict[str, Any]:
         given = iter(tensors)
         # A concrete function's signature also has the Python values that it was traced for.
         args, kwargs = tf.nest.map_structure(lambda x: next(given) if _is_spec(x) else x, specs)
-        return _keyed(function(*args, **kwargs))
+        results = _keyed(function(*args, **kwargs))
+        composite.update(key for key, each in results.items() if isinstance(each, _COMPOSITE))
+        return {key: each for key, each in results.items() if key not in composite and each is not None}
 
     flat = _specs_in(specs)
     if not all(isinstance(spec, tf.TensorSpec) for spec in flat):
@@ -57,7 +50,7 @@ def trace(model: Any, signature: str | None, declared: Declared) -> Traced:
     except Exception as error:
         raise ModelError(
             f"TensorFlow cannot trace the model with {', '.join(str(spec.shape) for spec in flat)}: "
-            f"{_first_line(error)} Give a tf.function with an input_signature."
+            f"{first_line(error)} Give a tf.function with an input_signature."
         ) from error
     graph = concrete.graph
     captures = {inside.op.name: outside for outside, inside in graph.captures}
@@ -72,7 +65,8 @@ def trace(model: Any, signature: str | None, declared: Declared) -> Traced:
             key: (tensor.name, spec.dtype.name, _shape(spec.shape))
             for key, spec, tensor in zip(_input_keys(specs), flat, graph.inputs, strict=False)
         },
-        outputs={
+        outputs=dict.fromkeys(composite, "")
+        | {
             key: tensor.name
             for key, tensor in zip(sorted(graph.structured_outputs), graph.outputs, strict=True)
         },
@@ -95,6 +89,8 @@ def _entry(model: Any, signature: str | None, declared: Declared) -> tuple[Any, 
         return model, model.structured_input_signature
     if getattr(model, "input_signature", None) is not None:
         return model, (_named(model.input_signature, _parameters(model)), {})
+    if traced := _only_trace(model):
+        return model, (_named(traced, _parameters(model)), {})
     if not callable(model):
         raise ModelError(
             f"An object of type {type(model).__name__} is not a model. Give a path, a Keras model, "
@@ -118,6 +114,16 @@ def _entry(model: Any, signature: str | None, declared: Declared) -> tuple[Any, 
     if set(declared) <= set(parameters):
         return function, ((), dict(zip(declared, specs, strict=True)))
     return function, (_named(specs, parameters), {})
+
+
+def _only_trace(function: Any) -> Any:
+    """A loaded function takes only what it was traced for: the specs of the arguments that it requires."""
+    traces = [each.structured_input_signature[0] for each in getattr(function, "concrete_functions", ())]
+    if not traces:
+        return None
+    parameters = inspect.signature(function).parameters.values()
+    count = sum(each.default is each.empty and each.name != "training" for each in parameters)
+    return traces[0][:count] if all(each[:count] == traces[0][:count] for each in traces) else None
 
 
 def _parameters(function: Any) -> list[str]:
@@ -147,7 +153,7 @@ def _named_function(module: Any, wanted: str | None) -> Any:
     }
     if wanted is None:
         if callable(module) and "serving_default" not in functions:
-            return functions.get("__call__")
+            return functions.get("__call__") or vars(module).get("__call__")
         wanted = next(iter(functions)) if len(functions) == 1 else "serving_default"
     if wanted not in functions:
         raise ModelError(
@@ -185,6 +191,6 @@ def _shape(shape: Any) -> _Shape:
     return None if shape.rank is None else tuple(shape.as_list())
 
 
-def _first_line(error: Exception) -> str:
+def first_line(error: Exception) -> str:
     lines = [line.strip() for line in str(error).splitlines() if "Error" in line] or str(error).splitlines()
     return (lines or [type(error).__name__])[-1][:300].rstrip(".") + "."

@@ -10,8 +10,8 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context, core, record
-from tensorflow.python.framework import op_def_registry
-from tensorflow.python.util import _pywrap_util_port
+from tensorflow.python.framework import op_def_registry, ops
+from tensorflow.python.util import _pywrap_util_port, dispatch, tf_export
 
 # TensorFlow ships no annotations, so these only name what is meant.
 Function = Any  # what tf.function returns
@@ -23,6 +23,11 @@ watching = threading.Event()  # set while a watch must be told of every call
 def is_plainly_eager() -> bool:
     """Whether ops run at once, with no tape to record them and no watch to be told."""
     return context.executing_eagerly() and not record.could_possibly_record() and not watching.is_set()
+
+
+def is_recording() -> bool:
+    """Whether a gradient tape is open."""
+    return bool(record.could_possibly_record())
 
 
 def uses_onednn() -> bool:
@@ -59,6 +64,19 @@ def shape_tuple(tensor: tf.Tensor) -> tuple[int, ...]:
 def eager_mode() -> Any:
     """A context in which ops run at once, whatever graph is being built."""
     return context.eager_mode()
+
+
+def registered_gradient(name: str) -> Any:
+    """None if there is none."""
+    try:
+        return ops.gradient_registry.lookup(name)
+    except LookupError:
+        return None
+
+
+def is_tensor_op(name: str) -> bool:
+    """Whether tf.<name> is an op that Keras 2 makes a layer of, when it is called on its tensors."""
+    return hasattr(tf_export.get_symbol_from_name(name), dispatch.FALLBACK_DISPATCH_ATTR)
 
 
 def is_registered(op: str) -> bool:

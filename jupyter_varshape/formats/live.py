@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from jupyter_varshape.bridge.live import Traced
-from jupyter_varshape.formats.source import Source, flat_graph, pick
+from jupyter_varshape.formats.source import Source, flat_graph, pick_outputs
 from jupyter_varshape.graph.inline import Library, parse_ref
 from jupyter_varshape.graph.nodes import make_node
 from jupyter_varshape.graph.protos import GraphDef, OpDef
@@ -20,6 +20,5 @@ def from_traced(traced: Traced, outputs: Sequence[str]) -> Source:
         key: (tensor, make_node(parse_ref(tensor)[0], "Placeholder", dtype=dtype, shape=shape))
         for key, (tensor, dtype, shape) in traced.inputs.items()
     }
-    results = {key: parse_ref(tensor) for key, tensor in traced.outputs.items()}
-    graph = flat_graph(library, inputs, pick("output", outputs, results) if outputs else results)
+    graph = flat_graph(library, inputs, pick_outputs(outputs, traced.outputs))
     return Source(traced.name, graph, library, captures=traced.captures, owner=traced.owner)

@@ -18,7 +18,8 @@ from jupyter_varshape.graph.protos import GraphDef, SavedModel
 from jupyter_varshape.graph.values import SavedShape
 from jupyter_varshape.paths import AnyPath, RemotePath, locate
 
-_KINDS = "a SavedModel folder, a frozen GraphDef (.pb or .pbtxt) or a .keras file"
+_KINDS = "a SavedModel folder, a frozen GraphDef (.pb or .pbtxt) or a Keras file (.keras or .h5)"
+_KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
 
 
 def read(
@@ -34,9 +35,9 @@ def read(
     if not is_path(model):
         return _read_live(model, signature, outputs, declared or {})
     file = _model_file(locate(model))
-    if file.suffix.lower() == ".keras":
+    if file.suffix.lower() in _KERAS_SUFFIXES:
         import_tensorflow()
-        from jupyter_varshape.bridge.live import load_keras
+        from jupyter_varshape.formats.keras_files import load_keras
 
         version = Version(file, digest_of([file]))
         source = _read_live(load_keras(file), signature, outputs, declared or {})
@@ -84,9 +85,8 @@ def _model_file(path: AnyPath) -> AnyPath:
         if path.parent.is_dir():
             hint = " " + not_among("entry", path.name, sorted(each.name for each in path.parent.iterdir()))
         raise ModelError(f"{path} does not exist. Give {_KINDS}.{hint}")
-    if path.suffix.lower() in (".h5", ".hdf5", ".tflite", ".onnx", ".zip", ".gz", ".tgz", ".pt", ".pth"):
-        mend = "Load it with Keras and give the model itself" if "h" in path.suffix[:2] else f"Give {_KINDS}"
-        raise ModelError(f"{path} is a {path.suffix} file, which cannot be read. {mend}.")
+    if path.suffix.lower() in (".tflite", ".onnx", ".zip", ".gz", ".tgz", ".pt", ".pth"):
+        raise ModelError(f"{path} is a {path.suffix} file, which cannot be read. Give {_KINDS}.")
     if not path.is_dir():
         return path
     versions = sorted((each for each in path.iterdir() if each.name.isdecimal()), key=lambda v: -int(v.name))
@@ -94,8 +94,11 @@ def _model_file(path: AnyPath) -> AnyPath:
         for name in SAVED_MODEL_FILES:
             if (folder / name).is_file():
                 return folder / name
-    files = sorted(each for pattern in ("*.pb", "*.keras") for each in path.glob(pattern))
+    files = sorted(each for each in path.iterdir() if each.suffix in (".pb", *_KERAS_SUFFIXES))
     files = [file for file in files if file.name not in ("fingerprint.pb", "keras_metadata.pb")]
+    files = [
+        file for file in files if file.suffix in (".pb", ".keras")
+    ] or files  # an .h5 may be mere weights
     if len(files) == 1:
         return files[0]
     inside = [*files, *sorted(file.parent for file in path.glob("*/saved_model.pb*"))]

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from jupyter_varshape.errors import ModelError, not_among
-from jupyter_varshape.formats.source import Source, flat_graph, pick
+from jupyter_varshape.formats.objects import add_signature, functions_of
+from jupyter_varshape.formats.source import Source, flat_graph, pick_outputs
 from jupyter_varshape.graph.inline import Library, parse_ref
 from jupyter_varshape.graph.nodes import Node, make_node
 from jupyter_varshape.graph.values import DTYPE_NAMES, shape_of
@@ -18,10 +19,11 @@ def from_saved_model(
     chosen = _signature(meta, signature)
     library = Library(meta.graph_def, meta.meta_info_def.stripped_op_list.op)
     inputs = {key: _input(key, info, library) for key, info in sorted(chosen.inputs.items())}
-    results = {key: parse_ref(_tensor_name(key, info)) for key, info in sorted(chosen.outputs.items())}
-    if not results:
+    if not chosen.outputs:
         raise ModelError("The signature has no outputs. Choose another with --signature.")
-    graph = flat_graph(library, inputs, pick("output", outputs, results) if outputs else results)
+    graph = flat_graph(
+        library, inputs, pick_outputs(outputs, {key: info.name for key, info in chosen.outputs.items()})
+    )
     return Source(
         folder.parent.name if folder.name.isdecimal() else folder.name, graph, library, folder, meta
     )
@@ -38,10 +40,16 @@ def _meta_graph(saved: Any, tags: Sequence[str]) -> Any:
 def _signature(meta: Any, wanted: str | None) -> Any:
     names = sorted(name for name in meta.signature_def if not name.startswith("__saved_model_"))
     if not names:
-        raise ModelError(
-            "The SavedModel has no signature. Save it with `signatures=`, or load it with "
-            "tf.saved_model.load and give one of its functions in the place of the path."
-        )
+        if not (functions := functions_of(meta)):
+            raise ModelError(
+                "The SavedModel has no signature and no traced function. Save it with `signatures=`."
+            )
+        if not wanted and "__call__" not in functions and len(functions) > 1:
+            raise ModelError(
+                f"The model has several functions: {', '.join(functions)}. Choose with --signature."
+            )
+        names = [wanted or ("__call__" if "__call__" in functions else next(iter(functions)))]
+        add_signature(meta, names[0])
     if wanted is None:
         if "serving_default" not in names and len(names) > 1:
             raise ModelError(
@@ -53,14 +61,12 @@ def _signature(meta: Any, wanted: str | None) -> Any:
     return meta.signature_def[wanted]
 
 
-def _tensor_name(key: str, info: Any) -> str:
-    if not info.name:
-        raise ModelError(f"{key!r} is a sparse or ragged tensor. Save a signature that has its dense parts.")
-    return info.name  # type: ignore[no-any-return]
-
-
 def _input(key: str, info: Any, library: Library) -> tuple[str, Node]:
-    name, index = parse_ref(_tensor_name(key, info))
+    if not info.name:
+        raise ModelError(
+            f"{key!r} is a sparse or ragged tensor. Save a signature that takes its dense parts."
+        )
+    name, index = parse_ref(info.name)
     proto = library.protos.get(name)
     if proto is None:
         raise ModelError(f"The graph is damaged: it lacks its input {name!r}. Save it again.")

@@ -6,7 +6,7 @@ from typing import Any
 
 from jupyter_varshape.errors import ModelError, not_among
 from jupyter_varshape.formats.version import Version
-from jupyter_varshape.graph.inline import Library
+from jupyter_varshape.graph.inline import Library, parse_ref
 from jupyter_varshape.graph.nodes import Graph, Node, Ref
 from jupyter_varshape.paths import AnyPath
 
@@ -29,8 +29,13 @@ def flat_graph(library: Library, inputs: Mapping[str, tuple[str, Node]], outputs
     return replace(graph, inputs={key: node.name for key, (_, node) in inputs.items()})
 
 
-def pick(kind: str, wanted: Sequence[str], available: Mapping[str, Ref]) -> dict[str, Ref]:
-    for name in wanted:
-        if name not in available:
-            raise ModelError(not_among(kind, name, list(available)))
-    return {name: available[name] for name in wanted}
+def pick_outputs(wanted: Sequence[str], tensors: Mapping[str, str]) -> dict[str, Ref]:
+    """All, if none are named. A sparse or ragged output has no tensor's name."""
+    for key in wanted or tensors:
+        if key not in tensors:
+            raise ModelError(not_among("output", key, sorted(tensors)))
+        if not tensors[key]:
+            dense = ",".join(sorted(filter(tensors.get, tensors)))
+            mend = f"Leave it out with --outputs {dense}, or return" if dense else "Return"
+            raise ModelError(f"The output {key!r} is a sparse or ragged tensor. {mend} its dense parts.")
+    return {key: parse_ref(tensors[key]) for key in wanted or sorted(tensors)}

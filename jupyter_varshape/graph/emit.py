@@ -8,6 +8,9 @@ from jupyter_varshape.graph.nodes import Graph, Node, Ref
 from jupyter_varshape.graph.protos import GraphDef
 from jupyter_varshape.graph.values import DTYPE_CODES, write_attr
 
+GRADIENT = "_registered_gradient"  # an attribute: the name of a gradient that this process has for the node
+ON_GPU = "on_gpu"  # among the bodies of a call: what TensorFlow runs in its place on a GPU
+
 
 def emit(graph: Graph, library: Library) -> bytes:
     """Nodes keep their names. The caller sees to it that `graph.effects` run."""
@@ -51,6 +54,16 @@ def _write(node: Node, proto: Any, inputs: list[str], emitted: Any) -> None:
     for name, attr in node.proto.attr.items():
         if name[:1] != "_" or name == "_lower_using_switch_merge":
             proto.attr[name].CopyFrom(attr)
+    if GRADIENT in node.proto.attr:
+        proto.attr["_gradient_op_type"].CopyFrom(node.proto.attr[GRADIENT])
+    if node.bodies and ON_GPU in node.bodies:
+        interface = _new_name()
+        _write_function(node.bodies[ON_GPU][0], emitted, api_implements=interface, api_preferred_device="GPU")
+        usual = _write_function(
+            node.bodies["f"][0], emitted, api_implements=interface, api_preferred_device="CPU"
+        )
+        proto.attr["f"].func.name = usual
+        return
     for name, bodies in (node.bodies or {}).items():
         names = [_write_function(body, emitted) for body in bodies]
         listed = proto.attr[name].HasField("list")
@@ -62,8 +75,10 @@ def _write(node: Node, proto: Any, inputs: list[str], emitted: Any) -> None:
         proto.attr["output_shapes"].CopyFrom(write_attr("list(shape)", ranks))
 
 
-def _write_function(body: Graph, emitted: Any) -> str:
+def _write_function(body: Graph, emitted: Any, **attrs: str) -> str:
     function = emitted.library.function.add(signature={"name": _new_name()})
+    for name, text in attrs.items():
+        function.attr[name].s = text.encode()
     arguments = {name: f"argument_{place}" for place, name in enumerate(body.inputs.values())}
 
     def tensor(ref: Ref) -> str:

@@ -1,12 +1,16 @@
 """A GraphDef and its function library as one flat graph."""
 
-from collections.abc import Iterable, Mapping
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from jupyter_varshape.errors import ModelError
 from jupyter_varshape.graph.nodes import Graph, Node, Ref, make_node
-from jupyter_varshape.graph.op_defs import Definitions
+from jupyter_varshape.graph.op_defs import Definition, Definitions
+from jupyter_varshape.graph.protos import NodeDef
 from jupyter_varshape.graph.prune import assemble
 from jupyter_varshape.graph.values import DTYPE_NAMES
 
@@ -21,7 +25,7 @@ _BODIES = {
 _ONLY_READ = frozenset(
     "ReadVariableOp ResourceGather ResourceGatherNd VarHandleOp VariableV2 Variable VariableShape "
     "HashTableV2 MutableHashTableV2 LookupTableFindV2 LookupTableSizeV2 RandomUniform RandomUniformInt "
-    "RandomStandardNormal TruncatedNormal".split()
+    "RandomStandardNormal TruncatedNormal CudnnRNN CudnnRNNV2 CudnnRNNV3".split()
 )
 
 
@@ -68,6 +72,10 @@ class Library:
             self._sizes[name] = len(protos) + sum(self._inlined_size(each, depth + 1) for each in called)
         return self._sizes.get(name, 0)
 
+    def body(self, name: str, scope: str) -> Graph:
+        """A function as a graph of its own."""
+        return _Flattening(self, [0], 0).body(self.function(name), scope, None)
+
     def flatten(
         self, inputs: Mapping[str, Node], outputs: Mapping[str, Ref], effects: Iterable[str] = ()
     ) -> Graph:
@@ -90,6 +98,61 @@ class Library:
                     pending += [*(ref[0] for ref in node.inputs if ref not in fed), *node.controls]
         flat.add([found[name] for name in self.protos if name in found])
         return flat.graph({node.name: node.name for node in fed.values()}, outputs, effects)
+
+
+class Expansion:
+    """One call of a function, with the nodes that stand for it. `outer` is the call that made this one."""
+
+    def __init__(self, flat: _Flattening, function: Any, outer: Expansion | None) -> None:
+        self.flat, self.function, self.outer = flat, function, outer
+        self.arguments: dict[str, Sequence[Ref]] = {}
+        self.nodes: dict[str, Node] = {}  # by their names in the function
+
+    def outwards(self) -> Iterator[Expansion]:
+        yield self
+        yield from self.outer.outwards() if self.outer else ()
+
+    def tensors(self, text: str) -> Sequence[Ref]:
+        """Of an argument or a `node:output`: all, or the one that a last `:index` picks."""
+        if text in self.arguments:
+            return self.arguments[text]
+        name, output, *parts = text.split(":")
+        if output.isdecimal():
+            return [self.arguments[name][int(output)]]
+        node = self.nodes[name]
+        if parts and node.definition and len(node.definition.outputs) == 1:
+            return [(node.name, int(parts[0]))]
+        if function := not node.definition and self.flat.library.functions.get(node.op):
+            node = replace(node, definition=Definition(function.signature))
+        if not node.definition:
+            return [(node.name, int(parts[0]) if parts else 0)]
+        refs = [(node.name, index) for index, each in enumerate(node.outputs()) if each[0] == output]
+        if not refs and not any(each.name == output for each in node.definition.outputs):
+            raise KeyError(text)
+        return [refs[int(parts[0])]] if parts else refs
+
+    def results(self) -> list[Ref]:
+        returned = (self.function.ret.get(arg.name, "") for arg in self.function.signature.output_arg)
+        return [ref for text in returned for ref in self.tensors(text)]
+
+    def settled(self, ref: Ref) -> Ref:
+        """The tensor in the flat graph, where a call's results are those of its function's nodes."""
+        while ref in self.flat.aliases:
+            ref = self.flat.aliases[ref]
+        return ref
+
+
+def _length(argument: Any, attrs: Any) -> int:
+    """How many tensors a function's argument is."""
+    if argument.number_attr:
+        return int(attrs[argument.number_attr].i)
+    return len(attrs[argument.type_list_attr].list.type) if argument.type_list_attr else 1
+
+
+def _instance(proto: Any, attrs: Any) -> Any:
+    """The node with the call's attributes in the place of those that its function leaves open."""
+    given = {name: attrs[attr.placeholder] if attr.placeholder else attr for name, attr in proto.attr.items()}
+    return NodeDef(name=proto.name, op=proto.op, input=proto.input, attr=given)
 
 
 class _Flattening:
@@ -135,69 +198,68 @@ class _Flattening:
         """Adds the called function's nodes, and gives a node that waits for its effects."""
         function = self.library.function(call.attr("f") if call.op in _CALLS else call.op)
         scope = call.name[: call.name.rfind("/") + 1]
-        results, effects = self._expand(function, scope, call.inputs, call.controls)
+        attrs = call.proto.attr["f"].func.attr if call.op in _CALLS else call.proto.attr
+        results, effects = self._expand(function, scope, replace(call, proto=NodeDef(attr=attrs)))
         self.aliases.update(((call.name, index), ref) for index, ref in enumerate(results))
         done = make_node(call.name, "NoOp")
         done.controls = [*effects, *call.controls]
         return done
 
     def _bodies(self, node: Node, attr: str) -> list[Graph]:
-        names, bodies = node.attr(attr), []
-        for function in map(self.library.function, names if isinstance(names, list) else [names]):
-            inner = _Flattening(self.library, self.count, self.depth)
-            inputs = {arg.name: f"{node.name}/{arg.name}" for arg in function.signature.input_arg}
-            inner.add(
-                [
-                    make_node(inputs[arg.name], "Placeholder", dtype=DTYPE_NAMES.get(arg.type, "invalid"))
-                    for arg in function.signature.input_arg
-                ]
-            )
-            results, _ = inner._expand(function, f"{node.name}/", [(name, 0) for name in inputs.values()], ())
-            bodies.append(inner.graph(inputs, {f"output_{i}": ref for i, ref in enumerate(results)}, ()))
-        return bodies
+        names = node.attr(attr)
+        return [
+            _Flattening(self.library, self.count, self.depth).body(function, node.name, node.origin)
+            for function in map(self.library.function, names if isinstance(names, list) else [names])
+        ]
 
-    def _expand(self, function: Any, scope: str, arguments: Any, after: Any) -> tuple[list[Ref], list[str]]:
-        signature = function.signature
+    def body(self, function: Any, scope: str, origin: Expansion | None) -> Graph:
+        arguments = function.signature.input_arg
+        inputs = {arg.name: f"{scope}/{arg.name}" for arg in arguments}
+        dtypes = [DTYPE_NAMES.get(arg.type, "invalid") for arg in arguments]
+        self.add(
+            [
+                make_node(name, "Placeholder", dtype=each)
+                for name, each in zip(inputs.values(), dtypes, strict=False)
+            ]
+        )
+        call = Node(scope, "", [(name, 0) for name in inputs.values()], NodeDef(), None, origin=origin)
+        results, _ = self._expand(function, f"{scope}/", call)
+        return self.graph(inputs, {f"output_{i}": ref for i, ref in enumerate(results)}, ())
+
+    def _expand(self, function: Any, scope: str, call: Node) -> tuple[list[Ref], list[str]]:
+        """The attributes of `call` are those for the function."""
+        signature, protos, after = function.signature, function.node_def, call.controls
         if self.depth >= MAX_NESTING:
             raise ModelError(
                 f"{signature.name} calls itself, or calls nest over {MAX_NESTING} deep: the limit."
             )
-        if len(arguments) != len(signature.input_arg):
-            raise ModelError(f"The graph is damaged: a call does not fit {signature.name}. Save it again.")
-        refs: dict[str, Ref] = {
-            arg.name: ref for arg, ref in zip(signature.input_arg, arguments, strict=True)
-        }
+        attrs = {each.name: each.default_value for each in signature.attr} | dict(call.proto.attr)
+        expansion, start = Expansion(self, function, call.origin), 0
+        arguments, local, tensors = expansion.arguments, expansion.nodes, expansion.tensors
         definitions, taken = self.library.definitions, self.taken
-        local: dict[str, Node] = {}
-        for proto in function.node_def:
-            name, op = proto.name, proto.op
-            unique = scope + name
-            if unique in taken:
-                unique = f"{unique}__{self.count[0]}"
-            local[name] = Node(unique, op, (), proto, definitions[op])
-
-        def look_up(text: str) -> Ref:
-            if text in refs:
-                return refs[text]
-            name, argument, place = text.split(":")
-            node = local[name]
-            if node.definition and len(node.definition.outputs) == 1:
-                return node.name, int(place)
-            return node.name, self._first_output(node, argument) + int(place)
-
         try:
+            for arg in signature.input_arg:
+                arguments[arg.name] = call.inputs[start : (start := start + _length(arg, attrs))]
+            if start != len(call.inputs):
+                raise ValueError("a call does not fit it")
+            for proto in [_instance(proto, attrs) for proto in protos] if signature.attr else protos:
+                name, op = proto.name, proto.op
+                unique = scope + name
+                if unique in taken:
+                    unique = f"{unique}__{self.count[0]}"
+                local[name] = Node(unique, op, (), proto, definitions[op], (), None, expansion)
             for node in local.values():
                 if texts := node.proto.input[:]:
                     if texts[-1][0] == "^":
                         waits = [text[1:] for text in texts if text[0] == "^"]
                         node.controls = [
-                            refs[name][0] if name in refs else local[name].name for name in waits
+                            arguments[name][0][0] if name in arguments else local[name].name for name in waits
                         ]
                         del texts[-len(waits) :]
-                    node.inputs = [look_up(text) for text in texts]
+                    node.inputs = [ref for text in texts for ref in tensors(text)]
                 if after and (not node.inputs or node.definition is None or node.definition.stateful):
                     node.controls = [*node.controls, *after]
-            results = [look_up(function.ret.get(arg.name, "")) for arg in signature.output_arg]
+            results = expansion.results()
             effects = [local[name].name for name in sorted(function.control_ret.values())]
         except (KeyError, ValueError, IndexError) as error:
             raise ModelError(f"The graph is damaged in {signature.name} ({error}). Save it again.") from None
@@ -206,10 +268,3 @@ class _Flattening:
         self.depth -= 1
         self.effects += [name for name in effects if self.nodes[name].op != "NoOp"]
         return results, effects
-
-    def _first_output(self, node: Node, argument: str) -> int:
-        if node.definition:
-            return [name for name, _, _ in node.outputs()].index(argument)
-        if node.op in self.library.functions:
-            return [arg.name for arg in self.library.functions[node.op].signature.output_arg].index(argument)
-        return 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from jupyter_varshape.errors import ModelError
 from jupyter_varshape.graph.op_defs import BUILT_IN, Definition
 from jupyter_varshape.graph.protos import NodeDef
 from jupyter_varshape.graph.values import DTYPE_NAMES, read_attr, write_attr
+
+if TYPE_CHECKING:
+    from jupyter_varshape.graph.inline import Expansion
 
 Ref: TypeAlias = tuple[str, int]  # a node's name, and which of its outputs
 
@@ -25,6 +28,7 @@ class Node:
     definition: Definition | None
     controls: Sequence[str] = ()
     bodies: Mapping[str, list[Graph]] | None = None  # the functions of While, If and Case, by attribute
+    origin: Expansion | None = None  # the call that it was inlined from
 
     def attr(self, name: str, default: Any = None) -> Any:
         attrs, definition = self.proto.attr, self.definition

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from jupyter_varshape.graph.emit import GRADIENT
 from jupyter_varshape.graph.inline import Library
 from jupyter_varshape.graph.nodes import Graph, Ref, constant
 from jupyter_varshape.graph.prune import edited
@@ -36,6 +37,6 @@ def _without_identities(graph: Graph) -> Graph:
             node = replace(node, controls=[name for name in node.controls if name not in idle])
             nodes.append(node)
         # IdentityN waits for all its inputs, which matters only in the branches of TensorFlow 1.
-        if node.op in ("Identity", "IdentityN") and not node.controls:
+        if node.op in ("Identity", "IdentityN") and not node.controls and GRADIENT not in node.proto.attr:
             aliases |= {(node.name, place): ref for place, ref in enumerate(node.inputs)}
     return edited(graph, nodes, aliases)

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 import tensorflow as tf
 
+from jupyter_varshape.graph.emit import GRADIENT
 from jupyter_varshape.graph.nodes import Graph, Node, Ref, make_node
 from jupyter_varshape.graph.prune import edited
 from jupyter_varshape.graph.values import array_of
@@ -112,7 +113,7 @@ def _affine_chain(
     """The nodes after `layer` that only scale and shift its channels, and what they come to."""
     chain = [layer]
     scale, shift = np.ones(layout.channels), np.zeros(layout.channels)
-    while (node := followers.get(chain[-1].name)) and not node.controls:
+    while (node := followers.get(chain[-1].name)) and not node.controls and GRADIENT not in node.proto.attr:
         if node.op == "Squeeze":  # as after a 1-D convolution
             axes = {axis % layout.rank for axis in node.attr("squeeze_dims")}
             if not axes or axes & ({0, 1} if layout.channels_first else {layout.rank - 1}):

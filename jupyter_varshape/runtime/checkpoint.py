@@ -16,6 +16,7 @@ from jupyter_varshape.bridge import private
 from jupyter_varshape.bridge.failures import cause_of, explained
 from jupyter_varshape.bridge.session import session_of
 from jupyter_varshape.errors import ModelError
+from jupyter_varshape.formats.objects import bound_objects
 from jupyter_varshape.formats.reading import is_lfs_pointer
 from jupyter_varshape.formats.source import Source
 from jupyter_varshape.graph.emit import emit
@@ -106,14 +107,9 @@ def _why_not_loaded(error: Exception, checkpoint: AnyPath, needs_weights: bool) 
 def _read_checkpoint(meta: Any, checkpoint: AnyPath, wanted: set[str]) -> dict[str, Stored]:
     """By object, as tf.saved_model.load does. The restore op of some Keras 3 models misses variables."""
     objects = meta.object_graph_def
+    bound = bound_objects(meta).items()
     numbers = {
-        name: number
-        for call in meta.graph_def.node
-        if "f" in call.attr and (function := call.attr["f"].func.name) in objects.concrete_functions
-        for name, number in zip(
-            call.input[::-1], objects.concrete_functions[function].bound_inputs[::-1], strict=False
-        )
-        if name in wanted and objects.nodes[number].HasField("variable")
+        name: each for name, each in bound if name in wanted and objects.nodes[each].HasField("variable")
     }
     reader = tf.compat.v1.train.NewCheckpointReader(str(checkpoint))
     saved = TrackableObjectGraph.FromString(reader.get_tensor("_CHECKPOINTABLE_OBJECT_GRAPH")).nodes

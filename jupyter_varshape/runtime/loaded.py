@@ -1,8 +1,9 @@
 """A graph together with its weights, as a function of tensors."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import tensorflow as tf
@@ -11,8 +12,9 @@ from jupyter_varshape.bridge import private
 from jupyter_varshape.bridge.failures import building, cause_of
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.formats.source import Source
-from jupyter_varshape.graph.emit import emit
 from jupyter_varshape.graph.nodes import Graph
+from jupyter_varshape.graph.tracing import add_ops
+from jupyter_varshape.rewrite.gradients import note_imported
 from jupyter_varshape.runtime.shapes import Shapes
 from jupyter_varshape.runtime.tables import LookupTable
 
@@ -21,18 +23,36 @@ class LoadedGraph:
     """Call it with a dict of tensors, inside a tf.function or not. Calls share one copy of the weights."""
 
     def __init__(
-        self, source: Source, graph: Graph, held: Mapping[str, Any], device: str | None = None
+        self,
+        source: Source,
+        graph: Graph,
+        held: Mapping[str, Any],
+        device: str | None = None,
+        for_gradients: Callable[[], LoadedGraph] | None = None,
     ) -> None:
-        """`held` has the tensor, variable, table or asset that each of some nodes stands for."""
-        self.graph, self.device = graph, device
+        """`held` has the tensor, variable, table or asset that each of some nodes stands for.
+
+        `for_gradients` loads the graph in another form, if this one would not have the right gradients.
+        """
+        self.graph, self.device, self._for_gradients = graph, device, for_gradients
         self.dtypes = {key: tf.as_dtype(graph.dtype((name, 0))) for key, name in graph.inputs.items()}
         self._held = {name: each for name, each in held.items() if name in graph.nodes}
         self._source = source  # which keeps a live model alive
-        self._inline = self.inliner(graph)
         shapes = [graph.nodes[name].attr("shape") for name in graph.inputs.values()]
         self._specs = list(map(tf.TensorSpec, shapes, self.dtypes.values()))
-        self._declared = self._function(self._specs)
+        # TensorFlow's optimiser rounds h / 1.1 one way if it knows h, and another if it does not.
+        self._hides_sizes = device is not None and computes_floats_from_sizes(graph)
+        self.traced_for = _as_saved(source, graph, self._specs) if self._hides_sizes else self._specs
+        self._declared = self._function(self.traced_for)
         self._shapeless: Any = None
+
+    @property
+    def differentiable(self) -> LoadedGraph:
+        return self._other_form or self
+
+    @cached_property
+    def _other_form(self) -> LoadedGraph | None:
+        return self._for_gradients() if self._for_gradients else None
 
     def tensors(self, inputs: Mapping[str, Any]) -> list[tf.Tensor]:
         if inputs.keys() != self.dtypes.keys():
@@ -62,32 +82,41 @@ class LoadedGraph:
         with tf.device(self.device):
             return dict(zip(self.graph.outputs, function(*tensors), strict=True))
 
-    def inliner(self, graph: Graph) -> Callable[..., list[tf.Tensor]]:
-        """What puts the nodes of this graph, or of a rewrite of it, into a function being traced."""
-        graph_def = _without(graph, {*graph.inputs.values(), *self._held}, self._source)
-        return partial(_import, graph, graph_def, self._held)
+    def add_ops(self, graph: Graph, *tensors: tf.Tensor) -> list[tf.Tensor]:
+        """Puts this graph, or a rewrite of it, into the function that is being traced."""
+        fed = dict(zip(graph.inputs.values(), tensors, strict=True))
+        outputs = add_ops(
+            graph, self._source.library, fed | {name: _tensor_of(each) for name, each in self._held.items()}
+        )
+        note_imported(graph)
+        return outputs
 
     def _function(self, specs: list[tf.TensorSpec]) -> Any:
         with building(), tf.init_scope(), tf.device(None):
-            return tf.compat.v1.wrap_function(self._inline, specs)
+            function = tf.compat.v1.wrap_function(partial(self.add_ops, self.graph), specs)
+            if not self._hides_sizes:
+                return function
+            apart = tf.function(
+                lambda *xs: function(*xs), autograph=False, experimental_attributes={"_noinline": True}
+            )
+            return apart.get_concrete_function(*specs)
 
 
-def _import(graph: Graph, graph_def: Any, held: Mapping[str, Any], *tensors: tf.Tensor) -> list[tf.Tensor]:
-    capture = tf.compat.v1.get_default_graph().capture
-    given = dict(zip(graph.inputs.values(), tensors, strict=True))
-    given |= {name: capture(_tensor_of(each)) for name, each in held.items()}
-    used = {name for node in graph.nodes.values() for name, _ in node.inputs}
-    wanted = [f"{name}:{index}" for name, index in graph.outputs.values() if name not in given]
-    found = tf.import_graph_def(
-        graph_def,
-        input_map={f"{name}:0": tensor for name, tensor in given.items() if name in used},
-        return_elements=[*wanted, *graph.effects],
-        name="",
+def computes_floats_from_sizes(graph: Graph) -> bool:
+    nodes = list(graph.all_nodes())
+    casts = (node for node in nodes if node.op == "Cast" and node.attr("SrcT") in ("int32", "int64"))
+    return any(node.op in ("Shape", "ShapeN", "Size") for node in nodes) and any(
+        "float" in node.attr("DstT") for node in casts
     )
-    computed = iter(found or ())
-    outputs = [given[name] if name in given else next(computed) for name, _ in graph.outputs.values()]
-    with tf.control_dependencies(list(computed)):
-        return [tf.identity(output) for output in outputs]
+
+
+def _as_saved(source: Source, graph: Graph, specs: list[tf.TensorSpec]) -> list[tf.TensorSpec]:
+    """As open as the saved signature has them, where the spec is narrower."""
+    saved = {name: source.graph.nodes[name].attr("shape") for name in source.graph.inputs.values()}
+    return [
+        spec.most_specific_common_supertype([tf.TensorSpec(saved.get(name, spec.shape), spec.dtype)])
+        for name, spec in zip(graph.inputs.values(), specs, strict=True)
+    ]
 
 
 def _tensor_of(held: Any) -> tf.Tensor:
@@ -97,13 +126,3 @@ def _tensor_of(held: Any) -> tf.Tensor:
     if isinstance(held, tf.saved_model.Asset):
         return held.asset_path
     return held.resource_handle if isinstance(held, LookupTable) else held
-
-
-def _without(graph: Graph, names: set[str], source: Source) -> Any:
-    """The GraphDef of all other nodes."""
-    nodes = {
-        name: replace(node, controls=[each for each in node.controls if each not in names])
-        for name, node in graph.nodes.items()
-        if name not in names
-    }
-    return tf.compat.v1.GraphDef.FromString(emit(replace(graph, nodes=nodes), source.library))

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from math import inf
 from operator import index
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -22,8 +23,9 @@ from jupyter_varshape.formats.source import Source
 from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.runtime.devices import choose_device, device_name
 from jupyter_varshape.runtime.shapes import Shapes, difference, fits
-from jupyter_varshape.runtime.state import keeps_state
+from jupyter_varshape.runtime.state import draws_from_a_seed, keeps_state
 from jupyter_varshape.runtime.stats import Stats
+from jupyter_varshape.runtime.trials import Trials
 
 if TYPE_CHECKING:
     from jupyter_varshape.runtime.executable import Executable
@@ -32,9 +34,8 @@ if TYPE_CHECKING:
 
 POLICIES = ("auto", "generic", "per-shape")
 CACHE_SIZE = 32
-OWN_AT_CALL = 10  # under "auto", the call at which a shape gets its own function
 COLLECT_EVERY = 64  # evictions
-_SIGHTINGS_KEPT = 4096
+_EVICTED_KEPT = 4096
 _LOOPS = frozenset(["While", "StatelessWhile", "LoopCond"])
 _AUTOTUNED = frozenset(["Conv2D", "Conv3D", "Conv2DBackpropInput", "Conv3DBackpropInputV2"])
 
@@ -77,7 +78,7 @@ class Resolver:
         self._loaded: LoadedGraph | None = None
         self._generic: _Entry | None = None
         self._own: OrderedDict[Shapes, _Entry] = OrderedDict()  # the least recently used first
-        self._sightings: OrderedDict[Shapes, tuple[int, float]] = OrderedDict()  # how many, since when
+        self._trials = Trials()
         self._evicted: OrderedDict[Shapes, None] = OrderedDict()
         self._tuned: dict[Shapes, None] = {}
         self._lock = threading.Lock()  # never held for long, so that hits go on during a trace
@@ -94,6 +95,15 @@ class Resolver:
         is_on_gpu = str(self.load().device).startswith("GPU")
         tunes = is_on_gpu and any(node.op in _AUTOTUNED for node in self.graph.all_nodes())
         return "XLA" if self.jit else "cuDNN autotune" if tunes else ""
+
+    @cached_property
+    def _has_one_function(self) -> bool:
+        return draws_from_a_seed(self.graph)
+
+    @cached_property
+    def _holds_trials(self) -> bool:
+        """XLA compiles the generic function for each very shape, and would only compile it again."""
+        return self.policy == "auto" and not self.jit and not self._has_one_function
 
     def variant(self, graph: Graph, policy: str | None = None) -> Resolver:
         """For a rewrite or a piece of the graph, on the same weights, state, device and statistics."""
@@ -128,13 +138,15 @@ class Resolver:
         """
         loaded = self._loaded or self.load()
         if (shapes := loaded.shapes_now(tensors := loaded.tensors(inputs))) is None:
-            return loaded(inputs)
+            return loaded.differentiable(inputs)
         start = perf_counter()
+        recurs = recurs and self._holds_trials
         entry, traced = self._resolve(shapes, start, recurs)
         outputs, cold, compiled = self._run(entry, tensors, shapes)
-        self.stats.called(
-            (self._inputs, shapes), entry.kind, perf_counter() - start, cold, not (traced or compiled)
-        )
+        seconds = perf_counter() - start
+        self.stats.called((self._inputs, shapes), entry.kind, seconds, cold, not (traced or compiled))
+        if recurs:
+            self._time_for_trials(shapes, entry.kind, start, seconds, cold)
         return outputs
 
     def zeros(self, shapes: Mapping[str, Sequence[int]]) -> dict[str, Any]:
@@ -143,15 +155,18 @@ class Resolver:
 
     def concrete(self, shapes: Mapping[str, Sequence[int]]) -> Any:
         """The ConcreteFunction for exactly these shapes."""
-        entry, _ = self._own_entry(self._checked(shapes), "asked for")
-        return entry.function.concrete
+        entry, _ = self._own_entry(checked := self._checked(shapes), "asked for")
+        self._trials.end(checked)
+        with self._building, uninterrupted():
+            return entry.function.concrete
 
     def warm_up(self, shapes: Iterable[Mapping[str, Sequence[int]]], progress: bool = True) -> None:
         """Builds the functions that will serve these shapes, and where it is harmless runs each on zeros."""
         from tqdm.auto import tqdm
 
         wanted = list(dict.fromkeys(map(self._checked, shapes)))
-        if self.policy != "generic" and len(wanted) > self.cache_size:
+        is_generic = self.policy == "generic" or self._has_one_function
+        if not is_generic and len(wanted) > self.cache_size:
             raise InputError(
                 f"{len(wanted)} shapes do not fit the cache of {self.cache_size} functions. "
                 'Give fewer, or load the model with a larger cache_size or with policy="generic".'
@@ -159,25 +174,25 @@ class Resolver:
         # On zeros, a loop that waits for its data to converge might never end.
         may_run = not self.keeps_state and not any(node.op in _LOOPS for node in self.graph.all_nodes())
         for each in tqdm(wanted, "Warming up", unit="shape", disable=not progress):
-            if self.policy == "generic" and fits(each, self._open):
+            if is_generic and fits(each, self._open):
                 entry, _ = self._generic_entry(each, "warm-up")
             else:
                 entry, _ = self._own_entry(each, "warm-up")
+                self._trials.end(each)
             if may_run:
                 with suppress(ModelError):  # Zeros need not be valid data. A real call will tell.
                     self._run(entry, self.load().zeros(each), each)
 
     def _resolve(self, shapes: Shapes, now: float, recurs: bool) -> tuple[_Entry, bool]:
         """The entry that serves this call, and whether it had to be traced."""
-        if entry := self._cached(shapes, now):
+        if not self._has_one_function and (entry := self._cached(shapes, now)):
             return entry, False
         if not fits(shapes, self._open):
             return self._own_entry(shapes, "outside the declared shape")
-        if self.policy == "per-shape" or shapes == self._open:
+        if not self._has_one_function and (self.policy == "per-shape" or shapes == self._open):
             return self._own_entry(shapes, "")
-        # XLA has compiled the generic function for this very shape, and would only compile it again.
-        if self.policy == "auto" and recurs and not self.jit and self._has_earned_own(shapes, now):
-            return self._own_entry(shapes, f"called {OWN_AT_CALL} times")
+        if recurs and self._is_due_for_trial(shapes):
+            return self._own_entry(shapes, "called often")
         return self._generic_entry(shapes, "first call")
 
     def _cached(self, shapes: Shapes, now: float) -> _Entry | None:
@@ -187,14 +202,19 @@ class Resolver:
                 self._own.move_to_end(shapes)
             return entry
 
-    def _has_earned_own(self, shapes: Shapes, now: float) -> bool:
+    def _is_due_for_trial(self, shapes: Shapes) -> bool:
         with self._lock:
-            count, since = self._sightings.pop(shapes, (0, now))
-            if count + 1 < OWN_AT_CALL:
-                _remember(self._sightings, shapes, (count + 1, since))
-                return False
-            # Only a function that lay idle all that while gives way, or shapes in turn would trace for ever.
-            return len(self._own) < self.cache_size or next(iter(self._own.values())).used_at < since
+            is_full = len(self._own) >= self.cache_size
+            return self._trials.is_due(shapes, next(iter(self._own.values())).used_at if is_full else -inf)
+
+    def _time_for_trials(self, shapes: Shapes, kind: str, start: float, seconds: float, cold: float) -> None:
+        with self._lock:
+            if kind == "generic":
+                self._trials.ran_generic(shapes, start, 0.0 if cold else seconds)
+                self._trials.seconds_building = self._trials.seconds_building or seconds
+            elif not cold and shapes in self._own and self._trials.has_failed(shapes, seconds):
+                del self._own[shapes]
+                self.stats.evicted((self._inputs, shapes), "no faster than the generic function")
 
     def _generic_entry(self, shapes: Shapes, cause: str) -> tuple[_Entry, bool]:
         if self._generic is None:
@@ -217,7 +237,10 @@ class Resolver:
                 self.stats.traced((self._inputs, shapes), "own", seconds, cause, shapes)
                 if evicts := len(self._own) > self.cache_size:
                     del self._own[oldest := next(iter(self._own))]
-                    _remember(self._evicted, oldest, None)
+                    self._trials.end(oldest)
+                    self._evicted[oldest] = None
+                    if len(self._evicted) > _EVICTED_KEPT:
+                        self._evicted.popitem(last=False)
                     self.stats.evicted(
                         (self._inputs, oldest), f"the least recently used of {self.cache_size}"
                     )
@@ -266,9 +289,3 @@ class Resolver:
         raise InputError(
             f"{shapes!r} will not do. Give a shape of whole sizes for each of {[*self._inputs]}."
         )
-
-
-def _remember(recent: OrderedDict[Shapes, Any], shapes: Shapes, value: object) -> None:
-    recent[shapes] = value
-    if len(recent) > _SIGHTINGS_KEPT:
-        recent.popitem(last=False)

@@ -23,6 +23,14 @@ def keeps_state(graph: Graph) -> bool:
     return any(
         node.op in _WRITES or node.definition is None or (has_effect(node) and _outlasts_call(node))
         for node in graph.all_nodes()
+    ) or draws_from_a_seed(graph)
+
+
+def draws_from_a_seed(graph: Graph) -> bool:
+    """The place in such a sequence belongs to the function, so a second function would start it again."""
+    return any(
+        node.definition and node.definition.stateful and (node.attr("seed") or node.attr("seed2"))
+        for node in graph.all_nodes()
     )
 
 

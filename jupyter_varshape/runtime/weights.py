@@ -1,7 +1,7 @@
 """A model's weights and state: read once, and joined to its graph or to any rewrite of it."""
 
 import threading
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -16,9 +16,11 @@ from jupyter_varshape.graph.prune import edited
 from jupyter_varshape.paths import AnyPath
 from jupyter_varshape.rewrite.folding import fold
 from jupyter_varshape.rewrite.folding_values import Value, Values, key_of
+from jupyter_varshape.rewrite.gradients import has_own_gradients, with_own_gradients
 from jupyter_varshape.rewrite.groups import with_plain_groups
+from jupyter_varshape.rewrite.implementations import with_gpu_forms
 from jupyter_varshape.runtime.checkpoint import Stored, read_stored
-from jupyter_varshape.runtime.loaded import LoadedGraph
+from jupyter_varshape.runtime.loaded import LoadedGraph, computes_floats_from_sizes
 from jupyter_varshape.runtime.state import identity_of, only_read, with_resource_variables
 from jupyter_varshape.runtime.tables import Contents, LookupTable
 
@@ -41,22 +43,50 @@ class Weights:
             }
             self._plain = {*self._constants, *_assets_among(stored)}
             with tf.device(device):
-                self._state = {**source.captures, **_rebuilt(with_resource_variables(graph), stored)}
+                self._state = _rebuilt(with_resource_variables(graph), stored)
+        self._state |= {name: each for name, each in source.captures.items() if name not in self._constants}
 
     def join(self, graph: Graph) -> LoadedGraph:
         """The graph, folded. It shares each tensor that it has in common with those before it."""
+        source = self._source
+        fast = graph if self.device.startswith("CPU") else with_gpu_forms(graph, source.graph, source.library)
+        if fast is graph and not has_own_gradients(graph):
+            return self._joined(graph)
+
+        def for_gradients() -> LoadedGraph:
+            with _folding():
+                return self._joined(with_own_gradients(graph, source))
+
+        return self._joined(fast, for_gradients)
+
+    def _joined(self, graph: Graph, for_gradients: Callable[[], LoadedGraph] | None = None) -> LoadedGraph:
         with self._lock, _folding():
             if self.device.startswith("CPU"):
                 graph = with_plain_groups(graph)
-            held = dict(self._state)
-            if not self._is_live:
-                values = Values(self._constants, self._made)
-                graph = fold(_with_plain_values(graph, self._plain), values, self._source.library)
-                fed = (name for name, node in graph.nodes.items() if node.op == "Placeholder")
-                held |= {name: values[name].use_on(self.device) for name in fed if name in values}
-                for value in [*self._constants.values(), *self._made.values()]:
-                    value.release()
-            return LoadedGraph(self._source, graph, held, self.device)
+            graph, held = (graph, {}) if self._is_live else self._folded(graph)
+            return LoadedGraph(self._source, graph, self._state | held, self.device, for_gradients)
+
+    def _folded(self, graph: Graph) -> tuple[Graph, dict[str, Any]]:
+        plain = self._plain
+        if computes_floats_from_sizes(graph):
+            # The optimiser divides in another way by a scalar that it can see, and a size may hang on that.
+            plain = plain - {name for name, value in self._constants.items() if value.size == 1}
+        graph = _with_plain_values(graph, plain)
+        handles = {name for name, node in graph.nodes.items() if node.op == "VarHandleOp"}
+        values = Values(
+            {name: each for name, each in self._constants.items() if name not in handles}, self._made
+        )
+        graph = fold(graph, values, self._source.library)
+        fed = (name for name, node in graph.nodes.items() if node.op == "Placeholder")
+        held = {name: values[name].use_on(self.device) for name in fed if name in values}
+        with tf.device(self.device):
+            kept = {
+                name: self._constants[name].use_on(self.device) for name in handles & self._constants.keys()
+            }
+            held |= _rebuilt(graph, kept)
+        for value in [*self._constants.values(), *self._made.values()]:
+            value.release()
+        return graph, held
 
 
 @contextmanager
@@ -85,7 +115,8 @@ def _read_again(source: Source, graph: Graph, name: str) -> tf.Tensor:
 @building()
 def for_saving(source: Source, graph: Graph) -> tuple[tf.Module, LoadedGraph]:
     """Unfolded. Whatever saves a function that calls the graph must also hold the module."""
-    module, graph = tf.Module(), with_plain_groups(graph)
+    graph = with_own_gradients(with_gpu_forms(graph, source.graph, source.library), source, in_bodies=False)
+    module, graph = tf.Module(), with_plain_groups(graph, for_any_device=True)
     if source.owner:
         module.held = _live_trackables(source)
         return module, LoadedGraph(source, graph, source.captures)

@@ -4,7 +4,6 @@ oneDNN plans each convolution anew for each shape. For a shape that comes once a
 take longer than the arithmetic. Its rewrite of a graph does not reach into the branches of a Case.
 """
 
-from collections.abc import Sequence
 from math import prod
 
 import tensorflow as tf
@@ -35,11 +34,11 @@ def is_small(tensors: list[tf.Tensor]) -> bool:
 class Call:
     """From flat tensors to the outputs in the order of their names. Only for when `is_plainly_eager()`."""
 
-    def __init__(self, loaded: LoadedGraph, specs: Sequence[tf.TensorSpec]) -> None:
-        inline = loaded.inliner(fuse_convolutions(loaded.graph))
+    def __init__(self, loaded: LoadedGraph) -> None:
+        fused, specs = fuse_convolutions(loaded.graph), loaded.traced_for
 
         def network(*tensors: tf.Tensor) -> list[tf.Tensor]:
-            outputs = dict(zip(loaded.graph.outputs, inline(*tensors), strict=True))
+            outputs = dict(zip(loaded.graph.outputs, loaded.add_ops(fused, *tensors), strict=True))
             return [outputs[key] for key in sorted(outputs)]
 
         with tf.init_scope(), tf.device(None):

@@ -18,7 +18,8 @@ from jupyter_varshape.bridge.interrupts import uninterrupted
 from jupyter_varshape.errors import InputError, ModelError
 from jupyter_varshape.runtime import stats as stats_module
 from jupyter_varshape.runtime.executable import Executable
-from jupyter_varshape.runtime.resolver import COLLECT_EVERY, OWN_AT_CALL, POLICIES
+from jupyter_varshape.runtime.resolver import COLLECT_EVERY, POLICIES
+from jupyter_varshape.runtime.trials import LEAST_CALLS
 
 KERNEL = np.random.default_rng(0).normal(size=(3, 3, 3, 8)).astype("float32")
 
@@ -60,6 +61,13 @@ def call(assert_same):
     return call_at
 
 
+@pytest.fixture(autouse=True)
+def every_trial_pays(monkeypatch):
+    """So that what is traced follows from the calls alone. test_trials.py has the timing."""
+    monkeypatch.setattr("jupyter_varshape.runtime.trials.PATIENCE", 0)
+    monkeypatch.setattr("jupyter_varshape.runtime.trials.TIMED_CALLS", 10**6)
+
+
 def load(folder, **options):
     return vs.load(folder, "(N, H?, W?, 3)", **options)
 
@@ -86,27 +94,27 @@ def test_each_trace_names_the_difference_from_the_closest(folder):
 
 def test_auto_gives_a_recurring_shape_its_own_function(folder, traces, call):
     model = load(folder)
-    call(model, 6, *[5] * (OWN_AT_CALL - 1))
+    call(model, 6, *[5] * (LEAST_CALLS - 1))
     assert len(traces) == 1
     call(model, 5, 5, 6)
     assert [trace().inputs[0].shape.as_list() for trace in traces] == [[None, None, None, 3], [1, 5, 8, 3]]
-    assert causes(model) == ["first call", f"called {OWN_AT_CALL} times"]
+    assert causes(model) == ["first call", "called often"]
     assert model.stats.shapes[["shape", "function", "calls"]].to_numpy().tolist() == [
-        ["(1, 5, 8, 3)", "own", OWN_AT_CALL + 1],
+        ["(1, 5, 8, 3)", "own", LEAST_CALLS + 1],
         ["(1, 6, 8, 3)", "generic", 2],
     ]
 
 
 def test_auto_does_not_thrash_when_more_shapes_recur_than_fit(folder, traces, call):
     model = load(folder, cache_size=2)
-    call(model, *[3, 4, 5, 6] * 3 * OWN_AT_CALL)
+    call(model, *[3, 4, 5, 6] * 3 * LEAST_CALLS)
     assert (len(traces), model.stats.evictions) == (3, 0)
-    call(model, *[7] * OWN_AT_CALL)
+    call(model, *[7] * LEAST_CALLS)
     assert (len(traces), model.stats.evictions) == (4, 1)
 
 
 def test_a_model_of_one_shape_is_traced_once(folder, traces, call):
-    call(vs.load(folder, "(1, 5, 8, 3)"), *[5] * 2 * OWN_AT_CALL)
+    call(vs.load(folder, "(1, 5, 8, 3)"), *[5] * 2 * LEAST_CALLS)
     assert len(traces) == 1
 
 
@@ -233,7 +241,7 @@ def test_other_calls_go_on_during_a_trace(folder, call, monkeypatch, policy, new
         threading.Event(),
         Executable.__init__,
     )
-    call(model, 4, *[5] * (OWN_AT_CALL - 1))
+    call(model, 4, *[5] * (LEAST_CALLS - 1))
 
     def held_up(*arguments):
         tracing.set()
@@ -386,7 +394,7 @@ def test_the_log_is_bounded_and_hits_push_out_no_cause(folder, call, monkeypatch
 def test_an_autotune_is_counted_once_for_each_shape(folder, call):
     model = load(folder)
     model.resolver.compiler = "cuDNN autotune"
-    call(model, 6, *[5] * (OWN_AT_CALL + 1))
+    call(model, 6, *[5] * (LEAST_CALLS + 1))
     assert causes(model, "compile") == [
         "first run (cuDNN autotune, inferred)",
         "x axis 1: 6 -> 5 (cuDNN autotune, inferred)",

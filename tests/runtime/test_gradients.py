@@ -1,0 +1,83 @@
+"""Gradients against those of the function that the model was made of."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import jupyter_varshape as vs
+
+X = tf.constant([[0.3, -1.2], [2.6, 0.1]])
+WEIGHT = tf.Variable([2.0, 3.0])
+
+
+@tf.custom_gradient
+def straight_through(x):
+    return tf.round(x), lambda dy: dy
+
+
+@tf.custom_gradient
+def remembering(x):
+    inner, unused = tf.exp(x), tf.sin(x)
+    return inner + 1, lambda dy: dy * inner * unused * x
+
+
+@tf.custom_gradient
+def weighted(x):
+    return x * WEIGHT, lambda dy, variables: (-dy * variables[0], [tf.reduce_sum(dy, 0)])
+
+
+def overridden(x):
+    with tf.compat.v1.get_default_graph().gradient_override_map({"Round": "Identity"}):
+        return tf.round(x) * x
+
+
+def looped(x):
+    return tf.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, straight_through(y) * x), [0, x])[1]
+
+
+NETWORKS = {
+    "straight_through": lambda x: straight_through(x) + x,
+    "remembering": lambda x: remembering(tf.function(remembering)(x * 0.1) * 0.5),
+    "weighted": lambda x: weighted(x) * WEIGHT,
+    "swish": lambda x: tf.nn.silu(x * WEIGHT),
+    "overridden": overridden,
+    "looped": looped,
+}
+
+
+def gradient(function, of=X):
+    with tf.GradientTape() as tape:
+        tape.watch(X)
+        y = function(X)["y"]
+    return {"y": y, "gradient": tape.gradient(y, of)}
+
+
+@pytest.mark.parametrize("is_live", [False, True])
+@pytest.mark.parametrize("name", NETWORKS)
+def test_custom_gradients(saved, tmp_path, assert_same, name, is_live):
+    def network(x):
+        return {"y": NETWORKS[name](x)}
+
+    function = tf.function(network, [tf.TensorSpec([None, 2])], autograph=False)
+    model = vs.load(function if is_live else saved(network, (None, 2), weight=WEIGHT))
+    expected = gradient(function)
+    assert_same(model(X), {"y": expected["y"]})
+    for form in model, model.concrete(N=2), tf.function(model, autograph=False):
+        assert_same(gradient(form), expected)
+    if is_live and name == "weighted":
+        assert_same(gradient(model, WEIGHT), gradient(function, WEIGHT))
+    if name != "looped":
+        model.export(tmp_path / "again")
+        assert_same(gradient(tf.saved_model.load(str(tmp_path / "again"))), expected)
+
+
+def test_a_live_models_variables_get_their_gradients():
+    network = keras.Sequential([keras.Input((2,)), keras.layers.Dense(3, "tanh"), keras.layers.Dense(1)])
+    model, found = vs.load(network), []
+    for function in network, lambda x: model(x)["output_0"]:
+        with tf.GradientTape() as tape:
+            y = function(X)
+        found.append(tape.gradient(y, network.trainable_variables))
+    for expected, ours in zip(*found, strict=True):
+        np.testing.assert_allclose(ours, expected, rtol=1e-5)
