@@ -86,6 +86,9 @@ def test_module_member_exists(module, member):
     [
         "function._function_cache._primary",
         "function._descriptor_cache",
+        "function._clone",
+        "function._get_concrete_function_garbage_collected",
+        "function._list_all_concrete_functions_for_serialization",
         "function._jit_compile",
         "function._autograph",
         "function._reduce_retracing",

@@ -16,7 +16,7 @@ _ARGUMENT_REASONS = {Reason.SHAPE, Reason.VALUE, Reason.DTYPE, Reason.OBJECT, Re
 _XLA_NOTE = "XLA compiles for each new shape, even under one trace. To keep it, pad to a few fixed sizes."
 _IMPORT_SHARING = "from jupyter_varshape import share_traces"
 _IMPORTS = {" = tf.function(": "import tensorflow as tf", "share_traces(": _IMPORT_SHARING}
-_WIDTH = 100
+_WIDTH = 80
 
 
 @dataclass
@@ -25,7 +25,9 @@ class _Advice:
     code: list[str] = field(default_factory=list)
 
     def say(self, words: str, *quoted: str) -> None:
-        filled = textwrap.fill(_printable(words), _WIDTH, initial_indent="# ", subsequent_indent="# ")
+        filled = textwrap.fill(
+            _printable(words), _WIDTH, initial_indent="# ", subsequent_indent="# ", break_long_words=False
+        )
         self.comments.append("\n".join([filled, *(f"#     {_printable(line)}" for line in quoted)]))
 
 
@@ -48,7 +50,7 @@ def advice_for(histories: Iterable[History], opened_in: Place) -> str:
     code = [line for advice in sections.values() for line in advice.code]
     imports = [line for use, line in _IMPORTS.items() if any(use in source for source in code)]
     blocks = [
-        "\n".join([f"# {_printable(heading)}", *dict.fromkeys(advice.comments), *advice.code])
+        "\n".join([f"# {_printable(heading)}", "\n#\n".join(dict.fromkeys(advice.comments)), *advice.code])
         for heading, advice in sections.items()
         if advice.comments
     ]

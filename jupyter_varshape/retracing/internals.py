@@ -192,6 +192,8 @@ def python_function_of(function: Function) -> object:
 class FunctionCopy(polymorphic_function.Function):  # type: ignore[misc]
     """A tf.function like `as_written`, with traces of its own. It is saved with the traces of both."""
 
+    autograph_info__ = None  # AutoGraph then calls it as it is
+
     def __init__(self, as_written: Function) -> None:
         self.__dict__.update(vars(as_written) | vars(as_written._clone(as_written.python_function)))
         self._reduce_retracing = False
@@ -215,11 +217,14 @@ class FunctionCopy(polymorphic_function.Function):  # type: ignore[misc]
         return self.as_written.get_concrete_function(*args, **kwargs)
 
     def _list_all_concrete_functions_for_serialization(self) -> list[Concrete]:
-        written = self.as_written._list_all_concrete_functions_for_serialization()
-        return [*written, *(self.own_trace(*args, **kwargs) for args, kwargs in self._own_signatures())]
-
-    def _own_signatures(self) -> list[Any]:
-        return [concrete.structured_input_signature for concrete in traces_of(self)]
+        own = object.__new__(polymorphic_function.Function)  # whose get_concrete_function is TensorFlow's
+        own.__dict__ = self.__dict__
+        functions = self.as_written, own
+        return [
+            each
+            for function in functions
+            for each in function._list_all_concrete_functions_for_serialization()
+        ]
 
 
 def as_written(value: object) -> object:

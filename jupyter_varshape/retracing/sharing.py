@@ -54,7 +54,8 @@ class SharedFunction(internals.FunctionCopy):
         super().__init__(as_written)
         self.freedoms = freedoms
         self._signature = inspect.signature(as_written.python_function)
-        self._shares: dict[internals.TraceType, bool] = {}
+        # For each kind of call, the tensors for its numbers, or None if it does not share a trace.
+        self._numbers: dict[internals.TraceType, dict[Path, tf.Tensor] | None] = {}
         self._reads: dict[internals.Concrete, Reads] = {}
 
     def copy_for(self, bound: internals.Function) -> SharedFunction:
@@ -71,53 +72,57 @@ class SharedFunction(internals.FunctionCopy):
         try:
             call = self._signature.bind(*args, **kwargs)
             call.apply_defaults()
-            # The body is read again wherever TensorFlow would have traced it again.
-            kind = internals.call_type(call.args, call.kwargs)
-            if (shares := self._shares.get(kind)) is None:
-                shares = self._can_share(call)
-                if len(self._shares) >= _CALLS_KEPT:
-                    self._shares.clear()
-                if shares or self.as_written.experimental_get_tracing_count():  # else layers may be unbuilt
-                    self._shares[kind] = shares
-            return self._changed(call, _as_tensor) if shares else None
+            numbers = self._numbers_for(call)
+            return None if numbers is None else self._changed(call, numbers.get)
         except Exception:  # the function as written will say what is wrong with the call
             return None
 
-    def _can_share(self, call: inspect.BoundArguments) -> bool:
+    def _numbers_for(self, call: inspect.BoundArguments) -> dict[Path, tf.Tensor] | None:
+        """The body is read again wherever TensorFlow would have traced it again."""
+        kind = internals.call_type(call.args, call.kwargs)
+        if kind not in self._numbers:
+            numbers = self._traced(call)
+            if numbers is None and not self.as_written.experimental_get_tracing_count():
+                return None  # for now: the first trace may build the layers that stood in the way
+            if len(self._numbers) >= _CALLS_KEPT:
+                self._numbers.clear()
+            self._numbers[kind] = numbers
+        return self._numbers[kind]
+
+    def _traced(self, call: inspect.BoundArguments) -> dict[Path, tf.Tensor] | None:
+        """Finds or makes the shared trace, if that is safe, and gives the tensors for the call's numbers."""
         reading = read(self.as_written, call, self.freedoms)
         if reading.obstacles or self.as_written.input_signature is not None:
-            return False
-        opened = self._changed(call, _as_spec)
+            return None
+        numbers: dict[Path, tf.Tensor] = {}
+
+        def opened(path: Path, value: Any) -> object:
+            here = {freedom.axis: freedom for freedom in self.freedoms if freedom.path == path}
+            if None in here and here[None].takes(value):
+                return numbers.setdefault(path, tf.constant(value, here[None].dtype))
+            if not here or not is_tensor_argument(value):
+                return value
+            shape = [None if axis in here else size for axis, size in enumerate(value.shape)]
+            return tf.TensorSpec(shape, tf.as_dtype(value.dtype))
+
         try:
-            concrete = self.own_trace(*opened.args, **opened.kwargs)
+            specs = self._changed(call, opened)
+            concrete = self.own_trace(*specs.args, **specs.kwargs)
         except Exception:  # an op needs a static size, or another dtype
-            return False
-        return self._reads.setdefault(concrete, reading.reads) == reading.reads
+            return None
+        return numbers if self._reads.setdefault(concrete, reading.reads) == reading.reads else None
 
     def _changed(
-        self, call: inspect.BoundArguments, change: Callable[[Any, list[Freedom]], object]
+        self, call: inspect.BoundArguments, change: Callable[[Path, Any], object]
     ) -> inspect.BoundArguments:
-        def changed(value: Any, path: Path) -> object:
-            inside = [freedom for freedom in self.freedoms if freedom.path[: len(path)] == path]
-            if not inside or (items := items_of(value)) is None:
-                return change(value, [freedom for freedom in inside if freedom.path == path])
-            new: dict[Hashable, object] = {key: changed(item, (*path, key)) for key, item in items.items()}
+        def changed(path: Path, value: Any) -> object:
+            leads_on = any(freedom.path[: len(path)] == path for freedom in self.freedoms)
+            if not leads_on or (items := items_of(value)) is None:
+                return change(path, value)
+            new: dict[Hashable, object] = {key: changed((*path, key), item) for key, item in items.items()}
             if isinstance(value, dict):
                 return new
             return type(value)(*new.values()) if hasattr(value, "_fields") else type(value)(new.values())
 
-        arguments = {name: changed(value, (name,)) for name, value in call.arguments.items()}
+        arguments = {name: changed((name,), value) for name, value in call.arguments.items()}
         return inspect.BoundArguments(call.signature, arguments)
-
-
-def _as_tensor(value: Any, freedoms: list[Freedom]) -> object:
-    return next((tf.constant(value, freedom.dtype) for freedom in freedoms if freedom.takes(value)), value)
-
-
-def _as_spec(value: Any, freedoms: list[Freedom]) -> object:
-    value = _as_tensor(value, freedoms)
-    if not freedoms or not is_tensor_argument(value):
-        return value
-    axes = {freedom.axis for freedom in freedoms}
-    shape = [None if axis in axes else size for axis, size in enumerate(value.shape)]
-    return tf.TensorSpec(shape, tf.as_dtype(value.dtype))

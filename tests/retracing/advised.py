@@ -34,7 +34,9 @@ ROWS = "f(data(2, 3)); f(data(4, 3))"
 OTHER_ROWS = """f(data(1, 3)); f(data(200, 3)); f(data(0, 3)); f(data(3, 5)); f(data(3))
 f(data(2, 3, dtype='int32')); f(np.ones((5, 3)))"""
 WHOLE = "f(data(1, 8, 8, 1), 2); f(data(1, 8, 8, 1), 3)"
-OTHER_WHOLE = "f(data(2, 9, 9, 1), 4)" + "".join(f"; f(data(1, 8, 8, 1), {n})" for n in (1, 0, 2.5, -1))
+OTHER_WHOLE = "f(data(2, 9, 9, 1), 4)" + "".join(
+    f"; f(data(1, 8, 8, 1), {n})" for n in (1, 0, 2.5, -1, True, 2.0)
+)
 RATES = "f(data(32, 2), 0.1); f(data(32, 2), 0.01)"
 OTHER_RATES = """f(data(7, 2), 0.5); f(data(32, 2), 3); f(data(32, 2, dtype='float64'), 0.1)
 f(data(2), 0.9999999); f(data(32, 2), data(2)); f(2.0, 0.1); f(data(2, dtype='int32'), 2)
@@ -136,6 +138,31 @@ SHARED = {
     ),
     "alias": Case(f("x", "return x + 1") + "\ng = f", ROWS.replace("f(", "g("), OTHER_ROWS),
     "weighted infinity": Case(f("x, w", "return 1 + w * x"), RATES, OTHER_RATES),
+    "position": Case(f("x, n", "return x[0, n], tf.range(n)"), WHOLE, OTHER_WHOLE),
+    "repeated pool, rewritten": Case(
+        f(
+            "x, times",
+            "for _ in tf.range(times):",
+            "    tf.autograph.experimental.set_loop_options("
+            "shape_invariants=[(x, tf.TensorShape([None] * 4))])",
+            "    x = tf.nn.max_pool2d(x, 2, 2, 'SAME')",
+            "return x",
+        ),
+        WHOLE,
+        OTHER_WHOLE,
+    ),
+    "nested, rewritten": Case(
+        f("x", "return g.python_function(x)", before="g = tf.function(lambda x: x + 1)"), ROWS, OTHER_ROWS
+    ),
+    "variables of a module": Case(
+        f(
+            "x, lr",
+            "return m.d['a'].assign_sub(lr * tf.reduce_sum(x))",
+            before="m = tf.Module()\nm.d = {'a': tf.Variable(1.0)}",
+        ),
+        RATES,
+        OTHER_RATES,
+    ),
     "inside another function": Case(
         f("x", "return x * 2"), ROWS, "tf.function(lambda x: f(x).shape[0] or -1)(data(9, 3))"
     ),
@@ -223,6 +250,7 @@ BLOCKED = {
     ),
     "is None": Case(f("x", "return x if x.shape[0] is None else -x"), ROWS, OTHER_ROWS, "is None"),
     "tensor as text": Case(f("x", "return f'{x}'"), ROWS, OTHER_ROWS, "static shape of x"),
+    "squeezed": Case(f("x", "return tf.squeeze(x)"), ROWS, OTHER_ROWS, "its `axis`"),
     "getattr": Case(f("x", "return getattr(x, 'shape')[0] is None"), ROWS, OTHER_ROWS, "uses getattr"),
     "unstacked": Case(f("x", "return tf.add_n(tf.unstack(x))"), ROWS, OTHER_ROWS, "static shape of x"),
     "caught": Case(

@@ -30,6 +30,10 @@ class Script:
         return eval(expression, self.names)
 
 
+def prose(advice):
+    return " ".join(advice.replace("\n# ", " ").split())
+
+
 @pytest.fixture
 def script(tmp_path):
     return Script(tmp_path)

@@ -1,6 +1,7 @@
 """The advice, applied as printed, against the same program without it."""
 
 import ast
+import inspect
 import random
 import threading
 import time
@@ -11,7 +12,7 @@ import tensorflow as tf
 
 import jupyter_varshape as vs
 from tests.retracing.advised import BLOCKED, PRELUDE, SHARED, f
-from tests.retracing.conftest import Script
+from tests.retracing.conftest import Script, prose
 
 CASES = SHARED | BLOCKED
 
@@ -27,10 +28,6 @@ def outcomes(script, calls):
         except Exception:
             found.append(None)
     return found
-
-
-def prose(advice):
-    return " ".join(advice.replace("\n# ", " ").split())
 
 
 def started(folder, definition):
@@ -67,7 +64,7 @@ def test_advice_changes_no_result_and_refuses_nothing(case, tmp_path):
                 else np.all(got == true)
             )
     if case.says:
-        assert case.says in prose(w.advice)
+        assert case.says in prose(w.advice) and "cannot be followed" not in prose(w.advice)
     else:
         assert "share_traces(" in w.advice and "Until then" not in w.advice, w.advice
         assert "shape" not in set(again.events.reason) and "Python value" not in set(again.events.reason)
@@ -78,7 +75,7 @@ def test_sharing_that_was_not_advised_is_as_safe(case, tmp_path):
     plain, calls = started(tmp_path, case.definition), case.seen
     expected = outcomes(plain, calls)
     forced = started(tmp_path, case.definition)
-    names = forced["__import__('inspect').signature(f.python_function).parameters"]
+    names = inspect.signature(forced["f"].python_function).parameters
     forced.names["f"] = vs.share_traces(
         forced["f"], **dict(zip(names, [[0, 1, 2], tf.float32], strict=False))
     )
@@ -151,13 +148,36 @@ def test_mended_method_can_be_watched_by_name(script):
     assert (one.traces, every.traces) == (2, 3)
 
 
+def test_mended_method_is_differentiated_nested_and_saved(script, tmp_path, caplog):
+    script.run("""
+        class Net(tf.Module):
+            def __init__(self):
+                self.w = tf.Variable(2.0)
+            @tf.function
+            def __call__(self, x, act=None):
+                return x * self.w if act is None else act(x)
+        net = Net()
+    """)
+    script.run(script.watch("net(tf.ones([2])), net(tf.ones([3]))").advice)
+    net = script["net"]
+    with tf.GradientTape() as tape:
+        y = net(tf.ones([5]))
+    assert tape.gradient(y, net.w) == 5
+    assert net.__call__.experimental_get_tracing_count() == 1
+    net(tf.ones([4]), tf.nn.relu)
+    assert tf.function(lambda x: net(x)).get_concrete_function(tf.ones([6])).outputs[0].shape == [6]
+    assert "AutoGraph" not in caplog.text
+    tf.saved_model.save(net, tmp_path / "saved")
+    np.testing.assert_array_equal(tf.saved_model.load(tmp_path / "saved")(tf.ones([5])), y)
+
+
 def test_a_name_that_the_cell_cannot_reach_gets_a_place_and_no_code(script):
     script.run(
         "def main():\n    g = tf.function(lambda x: x + 1)\n    return [g(tf.ones(n)) for n in (1, 2)]"
     )
     advice = script.watch("main()").advice
     assert not ast.parse(advice).body
-    assert "right after g is defined" in advice and "#     g = share_traces(g, x=[0])" in advice
+    assert "right after g is defined" in prose(advice) and "#     g = share_traces(g, x=[0])" in advice
 
 
 @pytest.mark.parametrize("varying", [{"y": [0]}, {"x": [-1]}, {"x": "real"}, {"x": {"a": tf.string}}])

@@ -5,6 +5,8 @@ import ast
 import numpy as np
 import pytest
 
+from tests.retracing.conftest import prose
+
 CONFIG = """
 class Config:
     def __init__(self, scale):
@@ -203,7 +205,7 @@ def test_cause_is_named_with_its_cure(script, name):
     assert list(w.events.cause) == ["first trace", *causes]
     assert set(w.events.reason[1:]) == {reason}
     if name in BY_HAND:
-        assert is_only_comments(w.advice) and BY_HAND[name] in w.advice
+        assert is_only_comments(w.advice) and BY_HAND[name] in prose(w.advice)
         return
 
     script.run(w.advice)
@@ -281,7 +283,7 @@ def test_function_made_anew_in_a_loop(script):
 
 def test_function_defined_in_a_loop_cannot_be_named_before_it(script):
     w = script.watch("for n in (1, 2):\n    @tf.function\n    def g(x): return x * 2\n    g(tf.ones([n]))")
-    assert is_only_comments(w.advice) and "above the loop" in w.advice
+    assert is_only_comments(w.advice) and "above the loop" in prose(w.advice)
 
 
 @pytest.mark.parametrize(
@@ -292,7 +294,7 @@ def test_function_that_reads_a_changing_value_is_not_hoisted(script, making):
     w = script.watch(f"for k in range(2):\n    g = tf.function({making})\n    g()")
     assert w.events.reason[1] == "new function"
     assert is_only_comments(w.advice)
-    assert w.advice.endswith("each time: k.")
+    assert prose(w.advice).endswith("each time: k.")
 
 
 def test_second_trace_after_creating_variables_needs_no_advice(script):

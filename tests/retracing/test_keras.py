@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from jupyter_varshape.retracing import watch
+from tests.retracing.conftest import prose
 
 
 @pytest.fixture(params=["keras", "tf_keras"])
@@ -55,7 +56,7 @@ def test_compiling_in_a_loop(keras):
             model.compile(jit_compile=False)
             model.predict(data(4), verbose=0)
     assert list(w.events.reason) == ["first", "new function"]
-    assert "compile once" in w.advice
+    assert "compile once" in prose(w.advice)
 
 
 @pytest.mark.parametrize("how", ["built", "loaded"])
@@ -67,4 +68,4 @@ def test_model_made_anew_in_a_loop(keras, how, tmp_path):
             model.predict(data(4), verbose=0)
     assert list(w.events.reason) == ["first", "new instance", "new instance"]
     assert w.events.cause[1] == "a new Keras model instance, built or loaded anew"
-    assert w.advice.count("load it once") == 1
+    assert prose(w.advice).count("load it once") == 1

@@ -14,6 +14,7 @@ import tensorflow as tf
 from jupyter_varshape.retracing import callsite, internals
 from jupyter_varshape.retracing.body import library, obstacles
 from jupyter_varshape.retracing.body.outside import attribute_of, is_a
+from jupyter_varshape.retracing.body.sequences import items_in, length_of, unpacked
 from jupyter_varshape.retracing.body.values import (
     DATA,
     GATHERED,
@@ -95,6 +96,8 @@ def takes_operands(fact: Fact) -> bool:
 def _of_object(reader: Reader, callee: Any, call: Call) -> Fact:
     if library.takes_functions(callee):
         return _of_control_flow(reader, call)
+    if callee is tf.squeeze and len(call.all) == 1:
+        reader.findings.block(obstacles.SQUEEZE, "sizes")
     if known := library.known(callee):
         return _of_known(reader, known, call)
     if result := _of_builtin(reader, callee, call):
@@ -147,24 +150,24 @@ def _of_builtin(reader: Reader, callee: object, call: Call) -> Fact | None:
     if callee is zip or callee is enumerate:
         for fact in [*call.named.values(), *(arguments[1:] if callee is enumerate else ())]:
             findings.use(fact)
-        columns = [reader.unpacked(fact) for fact in (arguments if callee is zip else arguments[:1])]
+        columns = [unpacked(findings, fact) for fact in (arguments if callee is zip else arguments[:1])]
         counter: list[Fact] = [] if callee is zip else [DATA]
         if all(isinstance(column, Items) for column in columns):
-            rows = zip(*(reader.items_in(column) for column in columns), strict=False)
+            rows = zip(*(items_in(findings, column) for column in columns), strict=False)
             return sequence([sequence([*counter, *row]) for row in rows])
-        return Several(sequence([*counter, *(findings.joined(reader.items_in(each)) for each in columns)]))
+        return Several(sequence([*counter, *(findings.joined(items_in(findings, each)) for each in columns)]))
     if len(call.all) != 1 or not arguments:
         return None
     if callee is list or callee is tuple:
-        return reader.unpacked(arguments[0])
+        return unpacked(findings, arguments[0])
     if callee is len:
         if isinstance(arguments[0], Symbolic) or arguments[0] == DATA:
-            findings.use(reader.length_of(arguments[0]))
+            findings.use(length_of(findings, arguments[0]))
         elif not isinstance(arguments[0], Items) and not getattr(arguments[0], "axes", None):
             findings.use(arguments[0])
         return DATA
     if callee is tf.unstack:
-        findings.use(reader.length_of(arguments[0]))
+        findings.use(length_of(findings, arguments[0]))
         return Several(TENSOR)
     return None
 

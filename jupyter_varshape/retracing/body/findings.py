@@ -1,5 +1,6 @@
 """The obstacles of a body, gathered as its values are used."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -29,12 +30,17 @@ class Findings:
     def __init__(self, freedoms: Collection[Freedom]) -> None:
         self.line = Line()  # that is being read
         self._found: dict[Obstacle, None] = {}
+        self._axes_read: defaultdict[tuple[Line, str], set[Freedom]] = defaultdict(set)
         self._sizes = {freedom for freedom in freedoms if freedom.axis is not None}
 
     def all(self) -> list[Obstacle]:
         sizes = frozenset(self._sizes)
         found = (replace(each, blocked=sizes) if each.blocked == "sizes" else each for each in self._found)
-        return [obstacle for obstacle in found if obstacle.blocked]
+        of_axes = (
+            Obstacle(line, obstacles.static_shape(tensor, sorted(f.axis or 0 for f in axes)), frozenset(axes))
+            for (line, tensor), axes in self._axes_read.items()
+        )
+        return [obstacle for obstacle in (*of_axes, *found) if obstacle.blocked]
 
     def block(self, words: str, blocked: Blocked, line: Line | None = None) -> None:
         self._found[Obstacle(line or self.line, words, blocked)] = None
@@ -47,8 +53,7 @@ class Findings:
             case StaticShape(None, tensor, line):
                 self.block(obstacles.static_shape(tensor, []), "sizes", line)
             case StaticShape(tuple(axes), tensor, line):
-                opened = [freedom for freedom in axes if freedom]
-                self.block(obstacles.static_shape(tensor, [f.axis for f in opened]), frozenset(opened), line)
+                self._axes_read[line, tensor].update(filter(None, axes))
             case Items(values):
                 for value in values:
                     self.use(value, how)

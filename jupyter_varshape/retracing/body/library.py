@@ -43,9 +43,8 @@ _GIVE_A_TENSOR = {
     "random.": "stateless_normal stateless_uniform",
 }
 _GIVE_SEVERAL = "split meshgrid unique nn.moments math.top_k image.image_gradients"
-_GIVE_DATA = (
-    "print name_scope device control_dependencies clip_by_global_norm is_tensor cond map_fn while_loop"
-)
+_GIVE_DATA = """print name_scope device control_dependencies clip_by_global_norm is_tensor cond map_fn
+    while_loop TensorShape autograph.experimental.set_loop_options"""
 
 # Parameters that take a tensor for a Python number, with their positions.
 _OPERANDS = {

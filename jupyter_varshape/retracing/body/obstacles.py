@@ -81,5 +81,6 @@ NESTED = (
     "calls another tf.function, whose trace with an open shape would serve its other callers too. Call its "
     ".python_function, or give it an input_signature."
 )
+SQUEEZE = "needs the static shape to tell which axes go. Give tf.squeeze its `axis`."
 UNDER_XLA = "runs under XLA, which needs every size as it compiles. Pad to a few fixed sizes."
 UNREADABLE = "runs code whose source cannot be followed. Define it with def, in a cell or a file."

@@ -16,7 +16,15 @@ from jupyter_varshape.retracing.origin import Identity
 
 Reads = dict[tuple[Hashable, str], set[Hashable]]  # by owner and name, what tells its values apart
 
-_SAFE_PROPERTIES = {"trainable_variables", "trainable_weights", "variables", "weights", "layers", "trainable"}
+_SAFE_PROPERTIES = {
+    "trainable_variables",
+    "trainable_weights",
+    "variables",
+    "weights",
+    "layers",
+    "trainable",
+    "python_function",
+}
 _OWN_DTYPES = {int: tf.int32, float: tf.float32}
 MISSING = object()
 
@@ -38,12 +46,12 @@ def items_of(value: Any) -> dict[Hashable, object] | None:
         return None
     if is_a(value, list, tuple):
         return dict(enumerate(value))
-    return dict(value) if is_a(value, dict) else None
+    return dict(value) if isinstance(value, dict) else None  # a tf.Module wraps its dicts in proxies
 
 
 def _nest(value: object, facts: dict[Hashable, Fact]) -> Items:
-    has_keys = is_a(value, dict) or hasattr(type(value), "_fields")
-    return Items(tuple(facts.values()), tuple(facts) if has_keys else None, is_a(value, dict))
+    has_keys = isinstance(value, dict) or hasattr(type(value), "_fields")
+    return Items(tuple(facts.values()), tuple(facts) if has_keys else None, isinstance(value, dict))
 
 
 def argument_fact(value: Any, path: Path, freedoms: Collection[Freedom]) -> Fact:

@@ -4,8 +4,8 @@ import ast
 import builtins
 import inspect
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from dataclasses import dataclass
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -20,8 +20,8 @@ from jupyter_varshape.retracing.body.outside import (
     argument_fact,
     attribute_of,
     is_a,
-    is_data,
 )
+from jupyter_varshape.retracing.body.sequences import items_in, subscript, unpacked
 from jupyter_varshape.retracing.body.source import Definition, definition_of
 from jupyter_varshape.retracing.body.values import (
     DATA,
@@ -210,7 +210,7 @@ class Reader:
                 self._unknown(f"a statement of the kind {type(node).__name__}")
 
     def _loop(self, node: ast.For | ast.While) -> None:
-        items = self.items_in(self._value(node.iter)) if isinstance(node, ast.For) else [DATA]
+        items = items_in(self.findings, self._value(node.iter)) if isinstance(node, ast.For) else [DATA]
         distinct = [item for index, item in enumerate(items) if index == 0 or item != items[index - 1]]
         names = self._scope.names
         targets = _names_in(node.target) if isinstance(node, ast.For) else []
@@ -243,9 +243,9 @@ class Reader:
             case ast.Name(name):
                 self._bind(name, fact)
             case ast.Tuple(parts) | ast.List(parts):
-                items = self.items_in(unpacked := self.unpacked(fact))
+                items = items_in(self.findings, whole := unpacked(self.findings, fact))
                 starred = any(isinstance(part, ast.Starred) for part in parts)
-                if starred or not isinstance(unpacked, Items) or len(items) != len(parts):
+                if starred or not isinstance(whole, Items) or len(items) != len(parts):
                     items = [self.findings.joined(items)] * len(parts)
                 for part, item in zip(parts, items, strict=True):
                     self._assign(part, item)
@@ -406,21 +406,7 @@ class Reader:
             for part in parts
             for bound in ([part.lower, part.upper, part.step] if isinstance(part, ast.Slice) else [part])
         ]
-        if isinstance(owner, Symbolic):
-            self.findings.count(sequence(bounds), obstacles.IN_INDEX)
-            return TENSOR
-        self.findings.use(sequence(bounds), obstacles.IN_INDEX)
-        fixed: list[Any] = [bound.value for bound in bounds if isinstance(bound, Fixed)]
-        is_slice = isinstance(node, ast.Slice)
-        if len(fixed) == len(bounds) and len(parts) == 1 and all(map(is_data, fixed)):
-            with suppress(LookupError, TypeError, ValueError):
-                if picked := _picked(owner, slice(*fixed) if is_slice else fixed[0]):
-                    return picked
-        if isinstance(owner, Items | Several):
-            item = self.findings.joined(owner.values if isinstance(owner, Items) else [owner.item])
-            return Several(item) if is_slice else item
-        self.findings.use(owner)
-        return DATA
+        return subscript(self.findings, owner, bounds, isinstance(node, ast.Slice))
 
     def _call(self, node: ast.Call) -> Fact:
         callee, parts = self._value(node.func), node.args
@@ -447,12 +433,12 @@ class Reader:
 
     def _spread(self, parts: Sequence[ast.expr]) -> Items | Several:
         groups = [
-            self.unpacked(self._value(part.value))
+            unpacked(self.findings, self._value(part.value))
             if isinstance(part, ast.Starred)
             else sequence([self._value(part)])
             for part in parts
         ]
-        items = [item for group in groups for item in self.items_in(group)]
+        items = [item for group in groups for item in items_in(self.findings, group)]
         is_counted = all(isinstance(group, Items) for group in groups)
         return sequence(items) if is_counted else Several(self.findings.joined(items))
 
@@ -460,50 +446,11 @@ class Reader:
         if not generators:
             yield self._value(element)
             return
-        for item in self.items_in(self.unpacked(self._value(generators[0].iter))):
+        for item in items_in(self.findings, unpacked(self.findings, self._value(generators[0].iter))):
             self._assign(generators[0].target, item)
             for test in generators[0].ifs:
                 self._truth(test)
             yield from self._generated(element, generators[1:])
-
-    # Sequences
-
-    def items_in(self, fact: Fact) -> list[Fact]:
-        """What a `for` statement meets. AutoGraph loops over a tensor of any length."""
-        match fact:
-            case Items(values, keys, is_dict):
-                return [Fixed(key) for key in keys or ()] if is_dict else list(values)
-            case Several(item):
-                return [item]
-            case StaticShape(tuple(axes)):
-                return [replace(fact, axes=(axis,)) for axis in axes]
-        self.findings.use(fact)
-        return [TENSOR if isinstance(fact, Symbolic) else DATA]
-
-    def unpacked(self, fact: Fact) -> Items | Several:
-        """What Python itself iterates over, for which a tensor needs its static length."""
-        if isinstance(fact, Symbolic):
-            self.findings.use(self.length_of(fact))
-        items = self.items_in(fact)
-        is_counted = isinstance(fact, Items) or (isinstance(fact, StaticShape) and fact.axes is not None)
-        return sequence(items) if is_counted else Several(items[0])
-
-    def length_of(self, tensor: Fact) -> StaticShape:
-        axes = tensor.axes if isinstance(tensor, Symbolic) else None
-        return StaticShape(
-            axes and axes[:1], axes[0].source if axes and axes[0] else "tensor", self.findings.line
-        )
-
-
-def _picked(owner: Fact, key: Any) -> Fact | None:
-    match owner:
-        case StaticShape(tuple(axes)):
-            return replace(owner, axes=axes[key] if isinstance(key, slice) else (axes[key],))
-        case Items(values, tuple(keys), True):
-            return values[keys.index(key)]
-        case Items(values):
-            return sequence(values[key]) if isinstance(key, slice) else values[key]
-    return None
 
 
 def _parameters(signature: ast.arguments, call: Call) -> dict[str, Fact]:
