@@ -10,7 +10,7 @@ from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import shape_rule
 
 if TYPE_CHECKING:
-    from jupyter_varshape.pipeline.dataset import images
+    from jupyter_varshape.pipeline.training.images import images
     from jupyter_varshape.retracing import share_traces, watch
 
 __all__ = [
@@ -29,7 +29,7 @@ __all__ = [
     "watch",
 ]
 _NEED_TENSORFLOW = {
-    "images": "jupyter_varshape.pipeline.dataset",
+    "images": "jupyter_varshape.pipeline.training.images",
     "share_traces": "jupyter_varshape.retracing",
     "watch": "jupyter_varshape.retracing",
 }

@@ -181,7 +181,7 @@ class Decoder:
 
     def _with_channels(self, values: LazyArray, stored: Stored) -> LazyArray:
         own, is_picture = values.length("C"), stored.kind == "picture"
-        wanted = self.channels or (3 if is_picture else own)
+        wanted = self.channels or (3 if is_picture and not self.keeps_indices else own)
         has_alpha, is_bgr = is_picture and own % 2 == 0, is_picture and self.color == "bgr"
         if own == wanted and not (is_bgr or stored.is_premultiplied):
             return values

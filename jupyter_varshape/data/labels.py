@@ -19,7 +19,7 @@ Labels = bool | str | Iterable[Any] | Mapping[Any, Any] | Callable[[Any], Any] |
 _FLOAT32_INTEGERS = 2**24
 
 
-def with_labels(items: Iterable[Item], labels: Labels, source: object = None) -> Iterator[Item]:
+def with_labels(items: Iterable[Item], labels: Labels, source: object) -> Iterator[Item]:
     """The items under the labels that the user gave, or their own if those are meant."""
     if labels is None or labels is True or isinstance(labels, str):
         return iter(items)
@@ -104,6 +104,7 @@ class Labeller:
         # Masks and lists of boxes may differ from image to image, in ways that a stream does not show ahead.
         sides = zip(*shapes, strict=False)
         self.shape = tuple(side[0] if knows_all and len(set(side)) == 1 else None for side in sides)
+        self.has_one_shape = None not in self.shape or (not knows_all and len(self.shape) == 1)
         for item, array in zip(known, arrays, strict=True):
             self._require_alike(item, array.ndim == arrays[0].ndim)
 

@@ -39,14 +39,14 @@ from jupyter_varshape.spec.steps import Step
 
 PathLike = str | os.PathLike[str]
 
-_PATH_TYPES = (str, os.PathLike, RemotePath)
+PATH_TYPES = (str, os.PathLike, RemotePath)
 _LONGEST_PATH = 4096
 _BY_SHAPE = ArrayLayout()
 
 
 def anchored(source: object, root: PathLike | AnyPath | None) -> tuple[Any, Any]:
     """The source and the root, such that they name the same files after a change of directory."""
-    if isinstance(source, _PATH_TYPES):
+    if isinstance(source, PATH_TYPES):
         return locate(source), None if root is None else locate(root)
     return source, locate(root or "")
 
@@ -96,7 +96,7 @@ def read_images(
 
 def images_given(value: object, layout: ArrayLayout, max_pixels: int = MAX_PIXELS) -> tuple[list[Item], bool]:
     """The images in one argument of a call, and whether they are a batch rather than a single one."""
-    if isinstance(value, _PATH_TYPES) and (stack := _stack_in(locate(value), layout)) is not None:
+    if isinstance(value, PATH_TYPES) and (stack := _stack_in(locate(value), layout)) is not None:
         value = stack
     is_list = isinstance(value, list | tuple) or hasattr(value, "ragged_rank")
     if is_list and not _is_nested_numbers(value):
@@ -128,7 +128,7 @@ def read_samples(
 
     def part(name: str, value: Any) -> Any:
         if name == image:
-            return locate(value, folder) if isinstance(value, _PATH_TYPES) else value
+            return locate(value, folder) if isinstance(value, PATH_TYPES) else value
         if ports[name].dtype != "string" and (file := _file_in(value, folder)) is not None:
             return FileSample.of(file, decoders[name])
         return _unbatched(value, name, ports[name])
@@ -188,7 +188,7 @@ def _raw_samples(
     if isinstance(source, Mapping):
         source = _rows(source, ports, image)
     items = (
-        Item(str(sample) if takes_files and isinstance(sample, _PATH_TYPES) else index, sample, label)
+        Item(str(sample) if takes_files and isinstance(sample, PATH_TYPES) else index, sample, label)
         for index, (sample, label) in enumerate(_elements(source))
     )
     return Counted(items, 0 if is_stream(source) else length_hint(source))
@@ -226,7 +226,7 @@ def _is_array(value: object) -> bool:
 
 
 def _names_tfrecord(value: object) -> bool:
-    return isinstance(value, _PATH_TYPES) and is_tfrecord(str(value))
+    return isinstance(value, PATH_TYPES) and is_tfrecord(str(value))
 
 
 def _stack_in(path: AnyPath, layout: ArrayLayout) -> NDArray[Any] | None:
@@ -254,7 +254,7 @@ def _file_in(value: Any, root: AnyPath) -> Any:
         value = np.asarray(value, object).item()
     value = _path_or_encoded(value)
     return (
-        locate(value, root) if isinstance(value, _PATH_TYPES) else value if isinstance(value, bytes) else None
+        locate(value, root) if isinstance(value, PATH_TYPES) else value if isinstance(value, bytes) else None
     )
 
 
@@ -297,7 +297,7 @@ def _image_items(
 
 
 def _image_item(index: int, image: Any, label: Any, root: AnyPath) -> Item:
-    if not isinstance(image, _PATH_TYPES):
+    if not isinstance(image, PATH_TYPES):
         return Item(index, image, label)
     try:
         return Item(str(image), locate(image, root), label)
@@ -315,7 +315,7 @@ def _images_in(element: Any, layout: ArrayLayout, max_pixels: int) -> tuple[Any,
     if isinstance(element, Mapping | tuple):
         raise InputError(f"A {type(element).__name__} is not an image. Give an image, or (image, label).")
     array = _to_array(bytes(element) if isinstance(element, bytearray) else element)
-    if array.size and all(isinstance(value, (bytes, *_PATH_TYPES)) for value in array.flat):
+    if array.size and all(isinstance(value, (bytes, *PATH_TYPES)) for value in array.flat):
         return [_path_or_encoded(value) for value in array.flat], array.ndim > 0
     return layout.as_nhwc(array), "N" in layout.of(array.shape)
 
@@ -343,7 +343,7 @@ def _rows(
     rows: dict[str, Any] = {}
     for name, port in ports.items():
         column = columns.get(name)
-        if isinstance(column, (bytes, *_PATH_TYPES)) and (name == image or port.dtype != "string"):
+        if isinstance(column, (bytes, *PATH_TYPES)) and (name == image or port.dtype != "string"):
             return [columns]
         if (
             name == image
@@ -367,7 +367,7 @@ def _holds_paths(column: Any, port: Port) -> bool:
     return (
         port.dtype != "string"
         and isinstance(column, list)
-        and any(isinstance(each, _PATH_TYPES) for each in column)
+        and any(isinstance(each, PATH_TYPES) for each in column)
     )
 
 

@@ -1,12 +1,15 @@
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 from pictures import HEIC, picture, save_all
 from zoo import OPEN, assert_close, padded, resized
 
+from jupyter_varshape.data.prepared import is_prepared
 from jupyter_varshape.errors import InputError
-from jupyter_varshape.pipeline.dataset import images
+from jupyter_varshape.pipeline.training.images import images
+from jupyter_varshape.spec.steps import ToTensor
 
 SIZES = {"cat/a.png": (8, 9), "cat/b.png": (12, 7), "dog/c.png": (8, 9), "dog/d.png": (8, 9)}
 
@@ -25,9 +28,38 @@ def test_each_image_at_its_own_size_in_order(tmp_path, pixels, batch):
         assert image.ndim == 3 + (batch or 0) and label.numpy().tolist() == ([index] if batch else index)
 
 
-def test_larger_batches_group_equal_sizes(tmp_path, pixels):
-    found = [(tuple(x.shape), y.numpy().tolist()) for x, y in images(tmp_path, "NCHW", 2)]
-    assert found == [((2, 3, 8, 9), [0, 1]), ((1, 3, 12, 7), [0]), ((1, 3, 8, 9), [1])]
+def test_labelled_images_of_any_sizes_fill_their_batches_in_order(tmp_path, pixels):
+    dataset = images(tmp_path, batch=3)
+    (full, labels), (short, _) = dataset
+    assert len(dataset) == 2 and labels.numpy().tolist() == [0, 0, 1] and short.shape == (1, 8, 9, 3)
+    np.testing.assert_array_equal(full, [padded(image, 12, 9) for image in pixels[:3]])
+
+
+def test_predictions_are_those_of_each_image_alone_in_order(tmp_path, pixels):
+    mean = keras.Sequential([keras.Input((None, None, 3)), keras.layers.GlobalAveragePooling2D()])
+    dataset = images(tmp_path, batch=2, labels=False)
+    assert len(dataset) == 3
+    assert_close(mean.predict(dataset, verbose=0), [image.mean((0, 1)) for image in pixels])
+
+
+def test_keys_let_equal_sizes_gather(tmp_path, pixels):
+    found = [keys.numpy().tolist() for _, keys in images(tmp_path, batch=4, labels=False, keys=True)]
+    assert found == [[b"cat/a.png", b"dog/c.png", b"dog/d.png"], [b"cat/b.png"]]
+    assert [(int(y), int(key)) for _, y, key in images(pixels[:2], batch=None, labels=[5, 6], keys=True)] == [
+        (5, 0),
+        (6, 1),
+    ]
+
+
+@pytest.mark.parametrize("options", [{"shuffle": True}, {"mix": True}, {"labels": range(24), "keys": True}])
+def test_24_sizes_make_3_batches_of_8(options):
+    dataset = images([picture(5 + n, 30 - n) for n in range(24)], batch=8, **options)
+    assert [len(tf.nest.flatten(each)[0]) for each in dataset] == [8] * len(dataset) == [8] * 3
+
+
+def test_short_batches_are_explained():
+    with pytest.warns(UserWarning, match="24 images make 24 batches.*mix=True"):
+        images([picture(5 + n, 6) for n in range(24)], batch=8)
 
 
 def test_padded_batches_give_the_true_sizes(tmp_path, pixels):
@@ -54,6 +86,43 @@ def test_grey_files_and_steps(tmp_path, pixels):
 )
 def test_given_labels(tmp_path, pixels, labels):
     assert [int(y) for _, y in images(tmp_path, batch=None, labels=labels)] == [5, 6, 7, 8]
+
+
+def test_labels_from_pandas_go_by_their_index(tmp_path, pixels):
+    def found(source, labels):
+        return [int(y) for _, y in images(source, batch=None, labels=labels, root=tmp_path)]
+
+    table = pd.DataFrame({"file": list(SIZES), "age": [5, 6, 7, 8]})
+    mixed = table.iloc[[2, 0, 3, 1]]
+    assert found(tmp_path, mixed.set_index("file")["age"]) == found(tmp_path, table["age"]) == [5, 6, 7, 8]
+    assert found(table["file"], mixed["age"]) == found(table, "age") == [5, 6, 7, 8]
+    assert found(mixed["file"], mixed["age"]) == found(mixed["file"], table[["age"]]) == [7, 5, 8, 6]
+    for source in (tmp_path, pixels):
+        with pytest.raises(InputError, match="begins 2, 0, 3, so they may go by it or by their order"):
+            found(source, mixed["age"])
+    with pytest.raises(InputError, match=r"cat/b\.png has no label"):
+        found(tmp_path, table.assign(age=[5, None, 7, 8])["age"])
+
+
+def test_a_label_keeps_its_digits():
+    assert [float(y) for _, y in images([picture()] * 2, batch=None, labels=[2**24 + 1, 0.5])] == [
+        2**24 + 1,
+        0.5,
+    ]
+
+
+def test_paths_are_never_classes(tmp_path, pixels):
+    (tmp_path / "pairs.csv").write_text("cat/a.png,dog/c.png")
+    for source in (tmp_path / "pairs.csv", [(tmp_path / "cat/a.png", tmp_path / "dog/c.png")]):
+        with pytest.raises(InputError, match="masks=True"):
+            images(source)
+
+
+def test_a_dataset_and_its_batches_tell_which_steps_made_them():
+    dataset = images([picture()], labels=[1], preprocess="ToTensor()")
+    for derived in (dataset, dataset.take(1).map(lambda x, y: (x, y)).prefetch(1)):
+        assert is_prepared(derived, [ToTensor()]) and is_prepared(next(iter(derived))[0], [ToTensor()])
+    assert not is_prepared(images([picture()]), [ToTensor()])
 
 
 def test_each_epoch_has_a_new_order_with_labels_attached():
@@ -102,7 +171,7 @@ def test_keras_trains_on_mixed_sizes(tmp_path, pixels):
     model = keras.Sequential([keras.Input((None, None, 3)), layers.GlobalAveragePooling2D(), layers.Dense(2)])
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     model.fit(images(tmp_path, batch=2, shuffle=True), epochs=2, verbose=0, shuffle=False)
-    assert int(model.optimizer.iterations) == 6
+    assert int(model.optimizer.iterations) == 4
 
 
 @pytest.mark.parametrize("on_mismatch", [None, "pad"])

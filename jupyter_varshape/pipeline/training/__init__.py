@@ -1,0 +1,1 @@
+"""`vs.images`: sources as `tf.data.Dataset`s."""
