@@ -8,8 +8,9 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from glob import escape
 from pathlib import Path
 from shutil import copyfile
 from typing import IO, Any, Literal
@@ -49,6 +50,11 @@ class RemotePath:
         scheme, _, rest = self.url.partition("://")
         return RemotePath(f"{scheme}://{posixpath.dirname(rest)}")
 
+    @property
+    def _matches_by_prefix(self) -> bool:
+        """To every call of the in-memory file system but glob, "10" is "0" in a folder "1"."""
+        return self.url.startswith("ram://")
+
     def resolve(self) -> RemotePath:
         return self
 
@@ -62,22 +68,22 @@ class RemotePath:
         with _gfile() as gfile:
             if not gfile.isdir(self.url):
                 return False
-            # The in-memory file system takes the mere start of any name for a folder.
-            is_sure = not self.url.startswith("ram://")
-            return is_sure or self in self.parent.iterdir() or any(gfile.glob(f"{self}/*"))
+            return not self._matches_by_prefix or any(gfile.glob(escape(self.url))) or any(self.iterdir())
 
     def is_file(self) -> bool:
         with _gfile() as gfile:
             return bool(gfile.exists(self.url) and not gfile.isdir(self.url))
 
     def iterdir(self) -> Iterator[RemotePath]:
+        if self._matches_by_prefix:
+            return self.glob("*")
         with _gfile() as gfile:
             return iter([self / name.rstrip("/") for name in gfile.listdir(self.url)])
 
     def glob(self, pattern: str) -> Iterator[RemotePath]:
         """`**` is not known here."""
         with _gfile() as gfile:
-            return map(RemotePath, gfile.glob(str(self / pattern)))
+            return map(RemotePath, gfile.glob(posixpath.join(escape(self.url), pattern)))
 
     def open(self, mode: Literal["rb"]) -> IO[bytes]:
         return io.BufferedReader(_Reader(self.url))
@@ -99,7 +105,10 @@ class RemotePath:
             gfile.remove(self.url)
 
     def remove_tree(self) -> None:
-        with _gfile() as gfile:
+        for name in list(files_below(self)):
+            (self / name).unlink()
+        # An object store's folders may have gone with their files.
+        with suppress(FileNotFoundError), _gfile() as gfile:
             gfile.rmtree(self.url)
 
 

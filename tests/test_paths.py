@@ -10,7 +10,8 @@ from jupyter_varshape.paths import copy_file, files_below, locate
 
 @pytest.fixture(params=["local", "remote"])
 def folder(request, tmp_path):
-    folder = locate(tmp_path if request.param == "local" else f"ram://{uuid4()}/") / "top"
+    folder = locate(tmp_path if request.param == "local" else f"ram://{uuid4()}/") / "top [1]"
+    (folder.parent / "top [1]0").mkdir(parents=True, exist_ok=True)
     (folder / "inner").mkdir(parents=True, exist_ok=True)
     (folder / "a.bin").write_bytes(bytes(range(256)) * 100)
     return folder
