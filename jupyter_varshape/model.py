@@ -232,12 +232,22 @@ class Model:
 
         return Run(pipeline, source, root=root, buckets=buckets, batch=batch, progress=progress)
 
-    def export(self, path: str | PathLike[str], *, overwrite: bool = False, **options: Any) -> None:
-        """Writes a SavedModel that needs only TensorFlow. The options of a call become part of its graph."""
+    def export(
+        self,
+        path: str | PathLike[str],
+        *,
+        overwrite: bool = False,
+        warm_up: Iterable[Mapping[str, int]] = (),
+        **options: Any,
+    ) -> None:
+        """Writes a SavedModel that needs only TensorFlow. The options of a call become part of its graph.
+
+        `overwrite` replaces an earlier export. `warm_up` has the sizes of Serving's warm-up requests.
+        """
         pipeline = self.pipeline.with_options(options)
         from jupyter_varshape.export.saving import export
 
-        export(pipeline, path, overwrite)
+        export(pipeline, path, overwrite, warm_up)
 
     @cached_property
     def pipeline(self) -> Pipeline:

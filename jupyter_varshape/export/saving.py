@@ -2,9 +2,9 @@
 
 import logging
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import tensorflow as tf
 
@@ -12,29 +12,33 @@ from jupyter_varshape.bridge.failures import cause_of
 from jupyter_varshape.bridge.interrupts import uninterrupted
 from jupyter_varshape.data.arguments import require_flag
 from jupyter_varshape.data.sources import PathLike
-from jupyter_varshape.errors import InputError, ModelError
+from jupyter_varshape.errors import ModelError
+from jupyter_varshape.export.extra_assets import copy_extra_assets
 from jupyter_varshape.export.replacing import replacing
 from jupyter_varshape.export.serving import add_signature
+from jupyter_varshape.export.warm_up import warm_up_shapes, write_warm_up
+from jupyter_varshape.paths import AnyPath, locate
 from jupyter_varshape.pipeline.pipeline import Pipeline
 from jupyter_varshape.runtime.weights import for_saving
 
+_OTHER_FORMATS = (".keras", ".h5", ".hdf5", ".tflite", ".onnx")
+_PATTERN_CHARACTERS = "[*?" if os.name == "nt" else "[*?\\"
 
-def export(pipeline: Pipeline, path: PathLike, overwrite: bool) -> None:
+
+def export(pipeline: Pipeline, path: PathLike, overwrite: bool, warm_up: object) -> None:
     source, graph = pipeline.resolver.source, pipeline.resolver.graph
     require_flag("overwrite", overwrite)
-    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
-        raise InputError(f"{path!r} is not a path. Name the folder to export to.")
+    target, requests = _target(path), warm_up_shapes(pipeline, warm_up)
     try:
-        with (
-            replacing(
-                Path(path), overwrite, source.path if isinstance(source.path, Path) else None
-            ) as folder,
-            uninterrupted(),
-            _quiet(),
-        ):
-            module, program = for_saving(source, graph)
-            signature = add_signature(module, pipeline.for_export(program))
-            tf.saved_model.save(module, str(folder), signatures=signature)
+        with replacing(target, overwrite, source.path) as folder, _quiet():
+            with uninterrupted():
+                module, program = for_saving(source, graph)
+                signature = add_signature(module, pipeline.for_export(program))
+                tf.saved_model.save(module, str(folder), signatures=signature)
+            if requests:
+                write_warm_up(folder, pipeline, requests)
+            for left_out in copy_extra_assets(source.path, folder):
+                warnings.warn(left_out, stacklevel=3)
     except (OSError, tf.errors.OpError) as error:
         raise ModelError(
             f"The export to {path} failed, and nothing there has changed: {cause_of(error)}. "
@@ -42,12 +46,27 @@ def export(pipeline: Pipeline, path: PathLike, overwrite: bool) -> None:
         ) from error
 
 
+def _target(path: PathLike) -> AnyPath:
+    target = locate(path)
+    if target.suffix.lower() in _OTHER_FORMATS:
+        raise ModelError(
+            f"An export is a SavedModel, which is a folder and not a {target.suffix} file. Name a folder. "
+            "The converters to TFLite and ONNX start from one."
+        )
+    for character in (each for each in _PATTERN_CHARACTERS if each in str(path)):
+        raise ModelError(
+            f"TensorFlow would take the {character} in {path} for part of a pattern, and might not find the "
+            "export's weights. Choose a path without it."
+        )
+    return target
+
+
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """TensorFlow would log where it has written, which is the temporary place."""
+    """TensorFlow would log where it has written, which is the temporary place, and that sessions are old."""
 
     def keep(record: logging.LogRecord) -> bool:
-        return record.levelno > logging.INFO
+        return record.levelno > logging.INFO and "is deprecated" not in record.getMessage()
 
     tf.get_logger().addFilter(keep)
     try:
