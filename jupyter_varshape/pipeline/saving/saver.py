@@ -35,7 +35,8 @@ class Saver:
             raise InputError("overwrite=True replaces earlier results, and resume=True keeps them. Give one.")
         self._run, self._format, self._folder = run, format, ResultFolder(path, replaces_unlisted=resume)
         self._settings = run.settings
-        self._encode, self._digest = Encoder(), settings_digest(self._settings)
+        self._digest = settings_digest(self._settings)
+        self._encode = Encoder(format, run.output_axes, ())
         self._earlier = self._folder.earlier()
         self._earlier_files = {path / name for entry in self._earlier for name in entry.files}
         self._kept = [entry for entry in self._earlier if resume and self._folder.holds(entry)]
