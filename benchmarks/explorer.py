@@ -4,12 +4,14 @@ import statistics
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.common import keras_export, print_table, seconds
 from tests.ui.lab import running_lab
 
 # Refused sizes are here too: they need an explanation, and the table opens at the layer to blame.
-SIZES = [*range(161, 417, 7), *range(5, 29, 4)]
-RETRACED = SIZES[:37:9]
+SIZES = [*range(161, 417, 3), *range(5, 29, 2)]
+RETRACED = range(161, 417, 63)
 
 MOVE = """async (explorer, size) => {
     const slider = explorer.querySelector('input[type="range"][aria-label="H"]');
@@ -57,8 +59,8 @@ def main():
     ours, theirs = explorer_times(path), retrace_times(path)
     rows = [["slider to painted table", ours], ["TensorFlow's retrace and first call", theirs]]
     print_table(
-        ["DenseNet121, a new size", "sizes", "median, ms", "slowest, ms"],
-        [[name, len(times), float(statistics.median(times)), float(max(times))] for name, times in rows],
+        ["DenseNet121, a new size", "sizes", "median, ms", "95th percentile, ms", "slowest, ms"],
+        [[name, len(times), *np.percentile(times, [50, 95, 100]).tolist()] for name, times in rows],
     )
     print(f"\nThe explorer takes 1/{statistics.median(theirs) / statistics.median(ours):.0f} of the time.")
 
