@@ -15,7 +15,7 @@ from jupyter_varshape.analysis.declaration import Declaration
 from jupyter_varshape.analysis.size_choice import ArrayOps, choose_size
 from jupyter_varshape.errors import InputError, ShapeError, not_among
 from jupyter_varshape.rules.facts import Requirement
-from jupyter_varshape.spec.steps import constant_size
+from jupyter_varshape.spec.steps import SizingStep, size_after
 from jupyter_varshape.symbolic.conditions import equal, negate
 from jupyter_varshape.symbolic.evaluate import substitute, substitute_all
 from jupyter_varshape.symbolic.expr import Expr
@@ -105,7 +105,10 @@ class Accepted:
     def defaults(self) -> Sizes:
         """An accepted size to start from: the saved one, or one near what such models usually get."""
         declared = self.declared
-        resized = dict(zip("HW", constant_size(declared.spec.steps) or (), strict=False))
+        sizing = [step for step in declared.spec.steps if isinstance(step, SizingStep)]
+        resized = dict(
+            zip("HW", size_after(sizing, _TYPICAL["H"], _TYPICAL["W"]) if sizing else (), strict=False)
+        )
         roles = {axis: declared.roles[axis] or "" for axis in self.left_out({})}
         wish = {
             axis: resized.get(role) or declared.freed.get(axis) or _TYPICAL.get(role, _TYPICAL_OTHERWISE)

@@ -90,6 +90,14 @@ def test_a_row_shows_only_the_tightest_of_its_bounds(tmp_path):
     )
 
 
+def test_a_resize_shows_only_a_size_that_it_gives(saved):
+    model = vs.load(saved[2], "(N, H?, W?, C)\npreprocess Resize(longer=256)")
+    [usual, other] = (
+        {row.name: row.shape for row in model.rows(**sizes)} for sizes in ({}, {"H": 64, "W": 64})
+    )
+    assert (usual["Resize(longer=256)"], other["Resize(longer=256)"]) == ((256, 256, 3), None)
+
+
 def test_a_row_per_op(saved):
     assert {"Conv2D", "MaxPool", "ConcatV2"} <= set(vs.load(saved[2]).table(level="op")["kind"])
 

@@ -60,6 +60,8 @@ def _rows(declared: Sequence[Step], port: Port, fed: Sequence[int]) -> list[Row]
         if (is_constant := all(map(str.isdigit, size))) or at < last_sizing:
             known = formulas | dict(zip("HW", size, strict=True))
             found = numbers | dict(zip("HW", map(int, size), strict=True)) if is_constant else {}
+        elif step.size_after(*port.image_size(fed)) != port.image_size(fed):
+            found = {}  # this step never gives the size that the table is for
         formula = show_shape(tuple(known.get(axis, 1) for axis in axes))
         shape = tuple(found.get(axis, 1) for axis in axes) if found else None
         rows.append(Row(str(step), "preprocess", formula, shape, 0, 0, 0, ""))
