@@ -111,6 +111,36 @@ def test_a_new_run_goes_on_after_a_crash(zoo, unet, damage):
     assert len(contents()) == 4
 
 
+@pytest.mark.parametrize("option", ["resume", "overwrite"])
+def test_a_kill_between_a_file_and_its_line_leaves_nothing_stale(unet, monkeypatch, option):
+    def copy_as_a_kill_would_leave_it(partial, file, replace=Path.replace):
+        replace(partial, file)
+        if file.name == "d.png.npz":
+            shutil.copytree("out", "killed")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", copy_as_a_kill_would_leave_it)
+        unet.run("photos").save("out")
+    assert len(index("killed")) == 2
+    Path("photos/d.png").unlink()
+    unet.run("photos").save("killed", **{option: True})
+    assert sorted(contents("killed")) == ["a.png.npz", "b/c.png.npz", "results.jsonl"]
+
+
+def test_a_full_disk_stops_the_save_where_it_can_go_on(zoo, unet, monkeypatch):
+    def write_half(file, data, write=Path.write_bytes):
+        write(file, data[: len(data) // 2] if file.name.startswith("d.png") else data)
+        if file.name.startswith("d.png"):
+            raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(vs.InputError, match=r"No space.*resume=True"):
+        patch.setattr(Path, "write_bytes", write_half)
+        unet.run("photos").save("out")
+    assert sorted(contents()) == ["a.png.npz", "b/c.png.npz", "results.jsonl"]
+    assert unet.run("photos").save("out", resume=True).items == 1
+    assert_all_saved(zoo)
+
+
 def test_resuming_tries_failures_again_and_keeps_what_the_source_has_lost(unet):
     Image.fromarray(picture(9, 9)).save("photos/b.png")
     assert unet.run("photos").save("out", resume=True).failures == 1

@@ -13,12 +13,17 @@ from jupyter_varshape.errors import InputError
 from jupyter_varshape.paths import AnyPath
 from jupyter_varshape.pipeline.saving.index import INDEX, Entry, parse_index
 
+_JOURNAL = ".varshape-saving"
 _LONGEST_PIECE = 60
 _REMOTE_INDEX_SECONDS = 10
 
 
 class ResultFolder:
-    """Nothing changes in it before `begin`. A crash can leave a result that the index does not list."""
+    """Nothing changes in it before `begin`.
+
+    A crash can leave files that the index does not list. A local folder's journal has each entry before its
+    files are written, and so tells those from the user's own.
+    """
 
     def __init__(self, path: AnyPath, replaces_unlisted: bool) -> None:
         self.path, self._replaces_unlisted = path, replaces_unlisted
@@ -50,8 +55,12 @@ class ResultFolder:
         self._entries = list(kept)
         self._taken = {_folded(name) for entry in self._entries for name in entry.files}
         with self._reporting():
-            for name in chain.from_iterable(entry.files for entry in dropped):
-                self._remove(name)
+            journal = self.path / _JOURNAL
+            begun = parse_index(journal.read_bytes()) if journal.is_file() else None
+            for name in (name for entry in chain(dropped, begun or ()) for name in entry.files):
+                if _folded(name) not in self._taken:
+                    self._remove(name)
+            self._remove(_JOURNAL)
             self._write_index()
 
     def name_for(self, key: str, suffix: str) -> str:
@@ -68,18 +77,18 @@ class ResultFolder:
     def add(self, entry: Entry, contents: Mapping[str, bytes]) -> None:
         """The files come first, so that the index never names one that is not there."""
         with self._reporting():
-            for name, data in contents.items():
+            for name in contents:
                 if not self._replaces_unlisted and (self.path / name).exists():
                     raise InputError(
                         f"{self.path / name} is in the way, and {INDEX} does not list it as a result. "
                         "Move it away, or leave it to be replaced, and go on with resume=True."
                     )
+            self._append(_JOURNAL, entry)
+            for name, data in contents.items():
                 _write_whole(self.path / name, data)
             self._entries.append(entry)
-            if isinstance(self.path, Path):
-                with (self.path / INDEX).open("ab") as index:
-                    index.write(entry.line)
-            elif monotonic() - self._indexed_at > _REMOTE_INDEX_SECONDS:  # object stores cannot append
+            self._append(INDEX, entry)
+            if not isinstance(self.path, Path) and monotonic() - self._indexed_at > _REMOTE_INDEX_SECONDS:
                 self._write_index()
 
     def end(self, order: Iterable[Entry]) -> None:
@@ -88,6 +97,12 @@ class ResultFolder:
         self._entries.sort(key=lambda entry: places.get(id(entry), len(places)))
         with self._reporting():
             self._write_index()
+            self._remove(_JOURNAL)
+
+    def _append(self, name: str, entry: Entry) -> None:
+        if isinstance(self.path, Path):  # an object store cannot append
+            with (self.path / name).open("ab") as file:
+                file.write(entry.line)
 
     def _write_index(self) -> None:
         _write_whole(self.path / INDEX, b"".join(entry.line for entry in self._entries))
@@ -97,6 +112,7 @@ class ResultFolder:
         with suppress(FileNotFoundError):
             (self.path / name).unlink()
         if isinstance(self.path, Path):
+            _partial(self.path / name).unlink(missing_ok=True)
             with suppress(OSError):  # it stops at the first folder that holds something else
                 for parent in Path(name).parents[:-1]:
                     (self.path / parent).rmdir()
@@ -127,12 +143,16 @@ def _is_whole(file: AnyPath) -> bool:
     return zipfile.is_zipfile(file) if file.suffix == ".npz" else file.stat().st_size > 0
 
 
+def _partial(file: Path) -> Path:
+    return file.with_suffix(".part")
+
+
 def _write_whole(file: AnyPath, data: bytes) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     if not isinstance(file, Path):
         file.write_bytes(data)  # an object appears only once it is complete
         return
-    partial = file.with_suffix(".part")
+    partial = _partial(file)
     try:
         partial.write_bytes(data)
         partial.replace(file)
