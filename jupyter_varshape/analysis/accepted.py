@@ -19,6 +19,7 @@ from jupyter_varshape.spec.steps import SizingStep, size_after
 from jupyter_varshape.symbolic.conditions import equal, negate
 from jupyter_varshape.symbolic.evaluate import substitute, substitute_all
 from jupyter_varshape.symbolic.expr import Expr
+from jupyter_varshape.symbolic.printing import show_shape
 from jupyter_varshape.symbolic.region import Direction, Region
 from jupyter_varshape.symbolic.sizeset import NO_SIZE, SizeSet
 
@@ -60,6 +61,20 @@ class Accepted:
 
     def axis(self, name: str) -> Expr:
         if name not in self.by_name:
+            for key, each in self.declared.inputs.items():
+                if (
+                    each.shape
+                    and name in each.roles
+                    and isinstance(size := each.shape[each.roles.index(name)], int)
+                ):
+                    freed = (
+                        f"{name}?" if role == name else s
+                        for s, role in zip(each.shape, each.roles, strict=True)
+                    )
+                    raise InputError(
+                        f"{name} is fixed at {size}. To let it vary, declare it with a ?, as in "
+                        f"`{key}: {show_shape(tuple(freed))}`."
+                    )
             raise InputError(not_among("axis", name, list(self.by_name)))
         return self.by_name[name]
 

@@ -14,7 +14,8 @@ from jupyter_varshape.analysis.memory.peak import Peak
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.explain.lineage import lineage, parting
 from jupyter_varshape.explain.quantities import bytes_text
-from jupyter_varshape.explain.wording import joined, musts, size_text
+from jupyter_varshape.explain.ties import Ties, ties_of
+from jupyter_varshape.explain.wording import joined, musts, no_size, size_text, with_marks
 from jupyter_varshape.graph.layers import kind_of
 from jupyter_varshape.graph.nodes import Ref
 from jupyter_varshape.rules.facts import Requirement
@@ -94,6 +95,10 @@ class Explainer:
     ) -> None:
         self.walk, self.accepted, self.layers, self.advise = walk, accepted, layers, advise
         self.declared, self.geometry = accepted.declared, geometry
+
+    @cached_property
+    def ties(self) -> Ties:
+        return ties_of(self.accepted.for_one)
 
     def neighbours(self, given: Sizes) -> list[Sizes]:
         """A batch that was given stays, if some size works with it."""
@@ -181,6 +186,10 @@ class Explainer:
             if not all(isinstance(size, Expr) for _, size in rows):
                 if any(not self.walk[ref].depends & DATA for ref, _ in sides):
                     yield "One of them is a stored table, such as of positions, that was made for one size."
+            elif symbols_of(rows[0][1]).isdisjoint(symbols_of(rows[1][1])):
+                axes = [axis for _, size in rows for axis in self.declared.axes if axis in symbols_of(size)]
+                named = joined([f"{axis} = {sizes[axis]}" for axis in axes])
+                yield f"They follow from different axes, {named}."
             else:
                 left, right = (lineage(self.geometry().lineage(*side), self.layers) for side in sides)
                 yield from filter(None, [parting(left, right, sizes)])
@@ -198,14 +207,22 @@ class Explainer:
 
     def _way_out(self, given: Sizes, neighbours: list[Sizes]) -> Iterator[str]:
         if not neighbours:
-            yield "No size works." if self.accepted.region.proven_empty() else "No accepted size is near."
+            yield (
+                no_size(self.accepted)[0]
+                if self.accepted.region.proven_empty()
+                else "No accepted size is near."
+            )
             return
         if not given.keys() <= self.declared.bound.keys():
-            yield from musts(self.accepted)
+            yield from musts(self.accepted, self.ties)
         is_alike = len(set(given.values()) - {1}) == 1 and given.keys().isdisjoint(self.declared.bound)
         texts = [size_text(self.declared, each, brief=is_alike) for each in neighbours]
         yield f"Nearest: {joined(list(dict.fromkeys(texts)), 'or')}."
         moved = {axis for each in neighbours for axis in given if each[axis] != given[axis]}
+        unmarked = moved - self.declared.varying - self.declared.bound.keys() - {*self.accepted.batch}
+        if unmarked := unmarked - self.declared.made_up:
+            marked = with_marks(axis for axis in given if axis in unmarked)
+            yield f"To have it padded or resized, declare {marked}."
         if moved <= self.declared.varying.difference(self.accepted.batch):
             can_pad = all(neighbours[-1][axis] >= size for axis, size in given.items())
             true = self.accepted.complete(given)

@@ -7,15 +7,16 @@ from collections.abc import Callable, Iterator
 from jupyter_varshape.analysis.accepted import Accepted, Sizes
 from jupyter_varshape.analysis.binding import at
 from jupyter_varshape.explain.explanation import Explainer, Verdict
+from jupyter_varshape.explain.ties import TRIED
 from jupyter_varshape.explain.wording import (
     ANY,
-    TRIED,
     joined,
+    no_size,
     sets_by_axes,
     shapes_text,
     size_text,
-    ties,
-    unbroken,
+    ties_text,
+    with_marks,
 )
 from jupyter_varshape.symbolic.evaluate import substitute_all
 from jupyter_varshape.symbolic.printing import show_shape
@@ -25,12 +26,13 @@ from jupyter_varshape.symbolic.terms import symbols_of
 def summarize(accepted: Accepted, explainer: Explainer, verdict: Callable[[Sizes], Verdict]) -> str:
     declared = accepted.declared
     if False in substitute_all(accepted.region.conditions, accepted.defaults) or accepted.region.impossible:
-        none = "No size works." if accepted.region.proven_empty() else "No size that works was found."
-        return f"{none} {str(verdict({})).splitlines()[0]}"
-    parts = [_phrase(joined(names), text, len(names)) for text, names in sets_by_axes(accepted).items()]
-    if tied := ties(accepted.for_one):
+        none, is_the_specs = no_size(accepted)
+        return none if is_the_specs else f"{none} {str(verdict({})).splitlines()[0]}"
+    ties = explainer.ties
+    parts = [_phrase(joined(names), text, len(names)) for text, names in sets_by_axes(accepted, ties).items()]
+    if tied := ties_text(ties):
         parts[-1] += f", where {tied}, such as {size_text(declared, accepted.defaults)}"
-    if unbroken(accepted.for_one) and "exact up to" not in parts[-1]:
+    if ties.is_only_tried and "exact up to" not in parts[-1]:
         parts[-1] += f" (exact up to {TRIED})"
     if not parts:
         parts = [shapes_text(declared)]
@@ -65,6 +67,14 @@ def notes(explainer: Explainer) -> Iterator[str]:
             yield f"{key} was saved without a shape, and is taken for a scalar. If it is none, declare it."
         if each.shape is None:
             yield f"{key} was saved without a shape. To get answers, declare one, as in `{key}: (N, T?)`."
+    named = [axis for axis in declared.roles if axis not in declared.made_up and axis not in declared.varying]
+    forgotten = [axis for axis in named if declared.roles[axis] in ("D", "H", "W", "T")]
+    if fixed := with_marks(axis for axis in forgotten if isinstance(declared.bound.get(axis), int)):
+        yield f"Without a ?, an axis keeps the size that the model has for it. To free it, write {fixed}."
+    if unbound := with_marks(axis for axis in forgotten if axis not in declared.bound):
+        yield f"Without a ?, an axis gets no control and is never padded or resized. Or write {unbound}."
+    if explainer.ties.words:
+        yield "The table's `condition` column has the formulas behind the summary."
     large, larger = (dict.fromkeys(declared.axes, size) for size in (2048, 4096))
     for node, before, after in walk.facts.resizes:
         if at(before, large) != at(before, larger) and at(after, large) == at(after, larger):

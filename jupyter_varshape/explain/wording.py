@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from jupyter_varshape.analysis.accepted import Accepted, Sizes
 from jupyter_varshape.analysis.declaration import Declaration
-from jupyter_varshape.symbolic.conditions import Condition, negate
-from jupyter_varshape.symbolic.evaluate import holds_over
+from jupyter_varshape.explain.ties import Ties, ties_of
+from jupyter_varshape.rules.facts import Requirement
 from jupyter_varshape.symbolic.printing import show_shape
-from jupyter_varshape.symbolic.reals import Real
 from jupyter_varshape.symbolic.region import Region
-from jupyter_varshape.symbolic.terms import parts
 
 ANY = "any size"
-TRIED = 512
 _TIES_SHOWN = 3
-_MOST_TIES_COMPARED = 8
 
 
 def joined(words: Sequence[str], last: str = "and") -> str:
     return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def with_marks(axes: Iterable[object]) -> str:
+    return joined([f"{axis}?" for axis in axes])
 
 
 def size_text(declared: Declaration, sizes: Sizes, brief: bool = False) -> str:
@@ -49,41 +49,55 @@ def shapes_text(declared: Declaration) -> str:
     )
 
 
-def sets_by_axes(accepted: Accepted) -> dict[str, list[str]]:
+def sets_by_axes(accepted: Accepted, ties: Ties) -> dict[str, list[str]]:
     """Each axis's own set in words, with the axes that have it. A batch counts if it varies or is limited."""
     groups: dict[str, list[str]] = {}
     for axis in accepted.axes:
         is_batch = axis in accepted.batch
-        text = str((accepted.region if is_batch else accepted.for_one).alone(axis))
+        text = str((accepted.region if is_batch else ties.region).alone(axis))
         if not is_batch or text != ANY or axis in accepted.declared.varying:
             groups.setdefault(text, []).append(str(axis))
     return groups
 
 
-def unbroken(region: Region) -> list[Condition]:
-    """Conditions on floats that tie two axes and that every size tried meets. They cannot be proven."""
-    floats = [c for c in region.joint if len(c.symbols) == 2 and any(isinstance(t, Real) for t in parts([c]))]
-    grids = (holds_over([c], {a: region.alone(a).between(1, TRIED) for a in c.symbols}) for c in floats)
-    return [each for each, grid in zip(floats, grids, strict=True) if grid.size and grid.all()]
+def ties_text(ties: Ties) -> str:
+    shown, left = ties.formulas[:_TIES_SHOWN], len(ties.formulas) - _TIES_SHOWN
+    more = [f"{left} more conditions"] if left > 0 else []
+    return ties.words or joined([f"({each})" if each.op == "or" else str(each) for each in shown] + more)
 
 
-def ties(region: Region) -> str:
-    """The conditions between axes, less those that follow from others."""
-    idle = unbroken(region)
-    kept = sorted((each for each in region.joint if each not in idle), key=lambda each: len(str(each)))
-    if len(kept) <= _MOST_TIES_COMPARED:
-        alone = [each for each in region.conditions if len(each.symbols) == 1]
-        for each in kept[:0:-1]:
-            if Region([*alone, *(other for other in kept if other is not each), negate(each)]).proven_empty():
-                kept.remove(each)
-    more = [f"{len(kept) - _TIES_SHOWN} more conditions"] if len(kept) > _TIES_SHOWN else []
-    return joined([f"({each})" if each.op == "or" else str(each) for each in kept[:_TIES_SHOWN]] + more)
-
-
-def musts(accepted: Accepted) -> Iterator[str]:
-    for text, names in sets_by_axes(accepted).items():
+def musts(accepted: Accepted, ties: Ties) -> Iterator[str]:
+    for text, names in sets_by_axes(accepted, ties).items():
         if text != ANY:
             text = text.replace("multiples", "a multiple") if len(names) == 1 else text
             yield f"{joined(names)} must be {text}{'' if text.endswith('.') else '.'}"
-    if tied := ties(accepted.for_one):
-        yield f"It needs {tied}."
+    if tied := ties_text(ties):
+        yield f"It works where {tied}." if ties.words else f"It needs {tied}."
+
+
+def no_size(accepted: Accepted) -> tuple[str, bool]:
+    """The sentences for a model without an accepted size, and whether its spec is to blame."""
+    none = "No size works" if accepted.region.proven_empty() else "No size that works was found"
+    own = [each for each in accepted.requirements if each.cause != "spec" and each.kind != "unknown"]
+    model = region = Region(each.condition for each in own).without_implied()
+    asked = [each for each in accepted.requirements if each.cause == "spec"]
+    if not asked or model.nearest({}) is None:
+        return f"{none}.", False
+    for blamed in asked:
+        if (region := region.where(blamed.condition)).nearest({}) is None:
+            break
+    unbounded = Accepted(accepted.declared, own, model)
+    needs = " ".join(musts(unbounded, ties_of(unbounded.for_one)))
+    alone = (
+        "its other lines rule" if model.where(blamed.condition).nearest({}) is not None else "the model rules"
+    )
+    return f"{none}: the spec asks for {_asked_text(blamed)}, which {alone} out. {needs}".rstrip(), True
+
+
+def _asked_text(asked: Requirement) -> str:
+    match asked.values:
+        case (size, wanted, key):
+            return f"{size} = {wanted} in the `->` line of {key}"
+        case (size, key):
+            return f"an axis of {size} in {key}"
+    return f"`{asked.values[0]}`"

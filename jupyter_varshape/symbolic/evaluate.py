@@ -1,6 +1,6 @@
 """Putting numbers, or other formulas, in the place of symbols."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import reduce
 from math import prod
 from operator import mul
@@ -10,7 +10,7 @@ import numpy as np
 
 from jupyter_varshape.symbolic import conditions, expr, reals
 from jupyter_varshape.symbolic.expr import Dim, Expr
-from jupyter_varshape.symbolic.terms import Term, parts
+from jupyter_varshape.symbolic.terms import Term, parts, symbols_of
 
 _REBUILD: dict[str, Callable[..., Any]] = {
     "sum": lambda constant, *rest: sum((c * t for c, t in zip(rest[::2], rest[1::2], strict=True)), constant),
@@ -32,6 +32,15 @@ _REBUILD: dict[str, Callable[..., Any]] = {
 
 def substitute_all(roots: Iterable[Any], values: Mapping[Expr, Dim]) -> list[Any]:
     """`roots` with `values` for their symbols, in normal form again."""
+    return _rebuilt(roots, values, values)
+
+
+def replace_terms(roots: Iterable[Any], values: Mapping[Any, Dim]) -> list[Any]:
+    """The same for whole formulas in the place of symbols."""
+    return _rebuilt(roots, values, symbols_of(*values))
+
+
+def _rebuilt(roots: Iterable[Any], values: Mapping[Any, Dim], changing: Collection[Expr]) -> list[Any]:
     roots = list(roots)
     done: dict[Any, Any] = dict(values)
 
@@ -39,7 +48,7 @@ def substitute_all(roots: Iterable[Any], values: Mapping[Expr, Dim]) -> list[Any
         return done.get(part, part) if isinstance(part, Term) else part
 
     for term in parts(roots):
-        if term.op != "symbol" and not term.symbols.isdisjoint(values):
+        if term.op != "symbol" and term not in values and not term.symbols.isdisjoint(changing):
             done[term] = _REBUILD[term.op](*map(look_up, term.args))
     return [look_up(root) for root in roots]
 
