@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from jupyter_varshape.bridge.importing import import_tensorflow
 from jupyter_varshape.errors import DoubtError, InputError, ModelError, ShapeError, SpecError, VarshapeError
 from jupyter_varshape.model import Model, load
+from jupyter_varshape.rules import maps
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import shape_rule
 
@@ -24,6 +25,7 @@ __all__ = [
     "VarshapeError",
     "images",
     "load",
+    "maps",
     "shape_rule",
     "share_traces",
     "watch",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from jupyter_varshape.analysis.accepted import Axis
 from jupyter_varshape.analysis.analysis import Analysis
+from jupyter_varshape.analysis.geometry.fields import Field
 from jupyter_varshape.analysis.lengths import Lengths
 from jupyter_varshape.analysis.memory.budget import Amount, budget
 from jupyter_varshape.analysis.memory.needs import MemoryNeeds
@@ -143,6 +144,10 @@ class Model:
     def largest(self, /, memory: Amount | None = None, **sizes: int) -> dict[str, int]:
         """The largest accepted sizes of the axes left out that fit in `memory`, or else in what is free."""
         return _named(self.memory_needs.largest(budget(memory), self._accepted.read(sizes)))
+
+    def receptive_field(self, layer: str | None = None, /, **sizes: int) -> dict[str, Field]:
+        """What one position of a layer or output can depend on, by axis; by default the widest output's."""
+        return self.analysis.receptive_field(layer, self._accepted.read(sizes))
 
     def status_map(self, /, **sizes: Any) -> np.ndarray:
         """The status at many sizes at once. The arrays of sizes broadcast against each other."""

@@ -104,7 +104,7 @@ class Walk:
         tensors = {name: [tensor] for name, tensor in zip(graph.inputs.values(), arguments, strict=True)}
         op = Op(self.facts, self._body, outer)
         rules, fallback, filled = self._rules, self._fallback, self._filled
-        switches = None
+        switches, every_origin = None, self.facts.every_origin
         for name, node in with_loops_folded(graph).nodes.items():
             if name in tensors:
                 continue
@@ -141,7 +141,7 @@ class Walk:
                 why = error if isinstance(error, UndecidedError) else f"its rule raised {error!r}"
                 op.require(False, "{0}", str(why), kind="unknown")
                 outputs, op.stated = _Unknowns(depends), ()
-            if depends & _MOVING:
+            if depends & _MOVING or every_origin:
                 for index, output in enumerate(outputs):
                     if output.origin is None and output not in op.tensors:
                         output.origin = op.origin(index)

@@ -50,6 +50,7 @@ class Facts:
     prefer: Callable[[Condition], bool] = lambda _: False
     forced: Mapping[Condition, bool] = field(default_factory=dict)
     may_be_empty: frozenset[str] = frozenset()
+    every_origin: bool = False  # also of the tensors that follow from neither the data nor a size
     on_map: Callable[[Shape], None] | None = (
         None  # gets, channels last, each shape that a rule takes for a map
     )

@@ -1,5 +1,7 @@
 """Resizing, cropping and colour."""
 
+from dataclasses import replace
+
 from jupyter_varshape.rules.maps import SAME, Across, Aligned, AxisMap, Convention, Resampled
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import shape_rule
@@ -19,27 +21,33 @@ _RADII = {
 def resize(op: Op) -> Shape:
     n, h, w, c = op.input(0).as_nhwc()
     new_h, new_w = op.input(1).ints()
+    op.input(1).gives_lengths((1, 2))
     for size in h, w, new_h, new_w:
         op.require_at_least(size, 1)
     op.facts.resizes.append((op.outer or op.node, (h, w), (new_h, new_w)))
-    along = _resampling(op, (h, w), (new_h, new_w))
-    op.reads_map(0, [along, along], SAME)
+    op.reads_map(0, _resampling(op, (h, w), (new_h, new_w)), SAME)
     return n, new_h, new_w, c
 
 
-def _resampling(op: Op, old: Shape, new: Shape) -> AxisMap:
+def _resampling(op: Op, old: Shape, new: Shape) -> list[AxisMap]:
     if op.node.op != "ScaleAndTranslate":
         half: Convention = "half pixel" if op.attr("half_pixel_centers") else "origin"
         convention: Convention = "corners" if op.attr("align_corners") else half
-        return Resampled(_RADII[op.node.op], convention, by_area=op.node.op == "ResizeArea")
-    scale, shift = (None if each.value is None else each.value.tolist() for each in op.tensors[2:])
-    floats = ([reals.compute("positive", "float32", size) for size in sizes] for sizes in (new, old))
-    if shift != [0, 0] or scale != [
-        reals.compute("divide", "float32", *pair) for pair in zip(*floats, strict=True)
-    ]:
-        return Across()
-    op.input(2).as_measure()
-    return Resampled(_RADII[op.attr("kernel_type")], widens=op.attr("antialias"))
+        return [Resampled(_RADII[op.node.op], convention, by_area=op.node.op == "ResizeArea")] * 2
+    if any(each.value is None for each in op.tensors[2:]):
+        return [Across()] * 2
+    maps: list[AxisMap] = []
+    plain = Resampled(_RADII[op.attr("kernel_type")], widens=op.attr("antialias"))
+    for length, made, scale, shift in zip(old, new, *(op.input(at).elements() for at in (2, 3)), strict=True):
+        floats = (reals.compute("positive", "float32", each) for each in (made, length))
+        if (scale, shift) == (reals.compute("divide", "float32", *floats), 0):
+            maps.append(plain)
+        elif isinstance(scale, float | int) and isinstance(shift, float | int) and scale > 0:
+            maps.append(replace(plain, scale=scale, shift=shift))
+        else:
+            maps.append(Across())
+            op.measures = 0
+    return maps
 
 
 @shape_rule("CropAndResize")

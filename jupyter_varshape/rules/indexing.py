@@ -5,6 +5,7 @@ import numpy as np
 from jupyter_varshape.rules.maps import (
     SAME,
     AxisMap,
+    Indexed,
     Picked,
     Window,
     kept,
@@ -42,7 +43,7 @@ def require_in_range(op: Op, indices: Tensor, rows: Dim) -> None:
 @shape_rule("Gather GatherV2 ResourceGather")
 def gather(op: Op) -> Tensor:
     if op.node.op == "ResourceGather":
-        op.tensors[0] = read_variable(op)
+        op.tensors = [read_variable(op), *op.tensors[1:]]
     shape, indices = op.input(0).with_rank_at_least(1), op.input(1).shape
     shared = op.attr("batch_dims", 0)
     shared += len(indices) if shared < 0 else 0
@@ -55,7 +56,8 @@ def gather(op: Op) -> Tensor:
         op.input(1).as_measure()
         op.reads(0, [*[SAME] * axis, along, *after], copies=op.node.op != "ResourceGather")
     else:
-        op.reads(0, [*[SAME] * axis, None, *after])
+        is_table = not shared and len(indices) == 1 and not op.tensors[1].depends & DATA
+        op.reads(0, [*[SAME] * axis, Indexed() if is_table else None, *after])
         op.reads(1, kept([*range(shared), *range(axis, axis + len(indices) - shared)]))
     chosen = op.tensors[1].value
     fixed = not shared and chosen is not None and all(type(each) is int for each in chosen.flat)
@@ -108,7 +110,7 @@ def _addressed(op: Op, shape: Shape, index: int) -> Shape:
 @shape_rule("GatherNd ResourceGatherNd")
 def gather_nd(op: Op) -> Shape:
     if op.node.op == "ResourceGatherNd":
-        op.tensors[0] = read_variable(op)
+        op.tensors = [read_variable(op), *op.tensors[1:]]
     op.reads_leading(1, 1)
     return _addressed(op, op.input(0).shape, 1)
 

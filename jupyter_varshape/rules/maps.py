@@ -79,6 +79,13 @@ class Across(AxisMap):
 
 
 @dataclass(slots=True)
+class Indexed(Across):
+    """Position j reads the position that another `operand` has at j, whatever the data."""
+
+    operand: int = 1
+
+
+@dataclass(slots=True)
 class Counted(AxisMap):
     """The result's elements follow from where they are, as those of a range do."""
 
@@ -141,8 +148,12 @@ class Resampled(AxisMap):
     convention: Convention = "half pixel"
     widens: bool = False  # when it shrinks, the radius grows to match
     by_area: bool = False
+    scale: float | None = None  # where it is not the one that the lengths give
+    shift: float = 0  # where the operand begins, in the result's positions
 
     def ratio(self, length: int, made: int) -> Fraction:
+        if self.scale is not None:
+            return 1 / Fraction(self.scale).limit_denominator(1 << 20)
         corners = self.convention == "corners" and made > 1
         return Fraction(length - corners, made - corners)
 
@@ -150,7 +161,7 @@ class Resampled(AxisMap):
         """In float32, as the kernels have it."""
         scale = np.float32(float(self.ratio(length, made)))
         half = np.float32(0.5 * (self.convention == "half pixel"))
-        lands = (np.float32(position) + half) * scale
+        lands = (np.float32(position) + half - np.float32(self.shift)) * scale
         if self.by_area:
             first, last = np.floor(lands), np.ceil(np.float32(position + 1) * scale) - 1
             return first.astype(int), np.maximum(first, last).astype(int)

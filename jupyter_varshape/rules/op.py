@@ -274,6 +274,11 @@ class Input:
         """The rule has put all that these elements do into its shapes and maps."""
         self.op.measures |= 1 << self.index
 
+    def gives_lengths(self, axes: Sequence[int]) -> None:
+        """It lists the result's lengths along these axes, so a part of the result needs another list."""
+        if self.tensor.is_formula:
+            self.op.stated += (Reading(self.index, "nothing", gives=axes),)
+
     def elements(self) -> np.ndarray:
         """The values of a small tensor of integers. Those that the walk cannot know become symbols."""
         tensor, op = self.tensor, self.op

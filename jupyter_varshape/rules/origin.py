@@ -27,6 +27,7 @@ class Reading:
     output: int = 0
     copies: bool = False  # the op only moves these elements, so the maps say all that it does
     slot: Dim | None = None  # where in a list the operand is put
+    gives: Sequence[int] = ()  # the result's axes, whose lengths the operand lists
 
 
 POINTWISE = (Reading(-1, "pointwise"),)  # stands for all operands

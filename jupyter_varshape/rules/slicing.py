@@ -121,6 +121,7 @@ def slice_(op: Op) -> Tensor:
         inside = all_of([at_least(begin, 0), at_least(length, 0), at_least(size, begin + length)])
         op.require(inside, "it takes {2} from {1} on, of a {noun} of {0}", size, begin, length, cause="slice")
         out.append(length)
+    op.input(2).gives_lengths(range(len(out)))
     op.reads(0, [Window(before=-begin) for begin in begins], copies=True)
     fixed = all(isinstance(each, int) for each in (*begins, *out))
     index = tuple(slice(begin, begin + length) for begin, length in zip(begins, out, strict=True))

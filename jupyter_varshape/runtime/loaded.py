@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -53,6 +54,18 @@ class LoadedGraph:
     @cached_property
     def _other_form(self) -> LoadedGraph | None:
         return self._for_gradients() if self._for_gradients else None
+
+    def part(self, graph: Graph) -> LoadedGraph:
+        """A piece of this graph, which is folded already, on the same weights."""
+        return LoadedGraph(self._source, graph, self._held, self.device)
+
+    def described(self) -> Graph:
+        """The graph with its weights' shapes, which a walk needs."""
+        shapes = {
+            name: each.shape for name, each in self._held.items() if isinstance(each, tf.Tensor | tf.Variable)
+        }
+        nodes = (self.graph.nodes[name].changed(shape=tuple(shape)) for name, shape in shapes.items())
+        return replace(self.graph, nodes=self.graph.nodes | {node.name: node for node in nodes})
 
     def tensors(self, inputs: Mapping[str, Any]) -> list[tf.Tensor]:
         if inputs.keys() != self.dtypes.keys():

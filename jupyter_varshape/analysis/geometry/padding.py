@@ -11,7 +11,16 @@ from typing import Any, NamedTuple
 
 from jupyter_varshape.analysis.geometry.ratios import Ratio
 from jupyter_varshape.analysis.geometry.tracks import Sized, Strand, Track, folded, sources_of
-from jupyter_varshape.rules.maps import Across, Placed, Reduced, Resampled, Spread, Window, same_padding
+from jupyter_varshape.rules.maps import (
+    Across,
+    Indexed,
+    Placed,
+    Reduced,
+    Resampled,
+    Spread,
+    Window,
+    same_padding,
+)
 from jupyter_varshape.rules.tensor import Shape
 from jupyter_varshape.symbolic import reals
 from jupyter_varshape.symbolic.conditions import (
@@ -153,6 +162,10 @@ class Padding:
                 self._require_in_place(Strand("", track.sources[0]), part)
                 self._require(self._unpadded(length), track, _DEEDS.get(how, _WHOLE))
                 return _Part(1, Ratio(0))
+            case Indexed():
+                self._require(self._unpadded(length), track, "may reorder")
+                count = self._at_true(track.length)
+                return _Part(count, Ratio(track.length - count), doubt=2)
             case Across(reads=reads) if reads != ("later" if part.is_reversed else "earlier"):
                 self._require(self._unpadded(length), track, _WHOLE if reads == "all" else _FAR_END)
         return part

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jupyter_varshape.analysis.geometry.ratios import Ratio
 from jupyter_varshape.analysis.geometry.tracks import InputAxis, Strand, Track, folded, sources_of
-from jupyter_varshape.rules.maps import Placed, Resampled, Spread, Strided, Window
+from jupyter_varshape.rules.maps import Indexed, Placed, Resampled, Spread, Strided, Window
 from jupyter_varshape.symbolic.conditions import all_of, at_least, choose
 from jupyter_varshape.symbolic.expr import Dim, cancel
 from jupyter_varshape.symbolic.terms import symbols_of
@@ -78,7 +78,7 @@ class Placements:
         if track.input:
             return _Line(track.input, track.length)
         lines = [line for each in track.sources if (line := self._lines[each])]
-        if not lines:
+        if not lines or isinstance(track.map, Indexed):
             return None
         line = min(lines, key=lambda each: (each.slack.top != 0, each.steps))
         match track.map:
@@ -87,8 +87,10 @@ class Placements:
                 return line._replace(is_reversed=line.is_reversed != (stride < 0))
             case Spread(stride=stride, before=before, span=span) as along:
                 return line.scaled(1, stride).shifted(2 * before + stride - span).unsure(along)
-            case Resampled():
+            case Resampled(scale=None):
                 return line.scaled(track.sources[0].length, track.length)
+            case Resampled(shift=shift) as along:
+                return line.scaled(*along.ratio(1, 1).as_integer_ratio()).shifted(round(-2 * shift))
             case Placed(start=start):
                 return line.shifted(-2 * start)
         return line

@@ -12,6 +12,7 @@ from jupyter_varshape.rules.maps import (
     Across,
     Aligned,
     AxisMap,
+    Indexed,
     Picked,
     Placed,
     Reduced,
@@ -86,15 +87,15 @@ class Stepping:
             return strand.read_whole(node)
         sizes = [self._size(digit, old) for digit in strand.digits]
         if place:
-            keeps = all(isinstance(each, Across) for _, each in acting)
+            keeps = all(type(each) is Across for _, each in acting)
             return _by_blocks(
                 strand, node, product(sizes[place:]), tuple(moved if keeps else moved[:place]), keeps
             )
         if isinstance(along, Reduced):
             return strand.read_whole(node, along)
-        if isinstance(along, Across):
+        if isinstance(along, Across) and not isinstance(along, Indexed):
             is_plain = strand.axis is not None
-            keeps = all(isinstance(each, Across) for _, each in acting)
+            keeps = all(type(each) is Across for _, each in acting)
             along = along if is_plain else replace(along, reads="all")
             return (
                 strand.then(node, along, strand.track.length, tuple(moved))
