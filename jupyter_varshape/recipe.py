@@ -15,6 +15,7 @@ from jupyter_varshape.formats.source import Source
 from jupyter_varshape.formats.version import Version
 from jupyter_varshape.paths import locate
 from jupyter_varshape.rewrite.rewriting import Rewriting
+from jupyter_varshape.runtime.devices import spare_the_gpus
 from jupyter_varshape.runtime.resolver import CACHE_SIZE
 from jupyter_varshape.spec.parser import parse
 
@@ -33,10 +34,11 @@ class Recipe:
     cache_size: int = CACHE_SIZE
     taps: tuple[tuple[str, ...], ...] = ()
     version: Version | None = None  # that the files must have
+    dtypes: tuple[tuple[str, str], ...] = ()  # by input, for a function that declares none
 
     @property
     def _reading(self) -> tuple[Any, ...]:
-        return self.spec, self.signature, _listed(self.tags), _listed(self.outputs)
+        return self.spec, self.signature, _listed(self.tags), _listed(self.outputs), self.dtypes
 
     @property
     def running(self) -> tuple[str, str | None, bool, int]:
@@ -48,6 +50,7 @@ class Recipe:
         if not isinstance(self.spec, str):
             raise SpecError(f'The spec is {self.spec!r}. Give it as text, such as "(N, H?, W?, 3)".')
         spec = parse(self.spec)
+        spare_the_gpus(self.device)
         if earlier and earlier[0]._reading == self._reading:
             recipe, source, rewriting = earlier
             if (recipe.model_layout, recipe.taps) == (self.model_layout, self.taps):
@@ -60,7 +63,9 @@ class Recipe:
                 for line in spec.inputs
                 if line.rest_at is None
             }
-            source = read(self.source, self.signature, _listed(self.tags), _listed(self.outputs), shapes)
+            source = read(
+                self.source, self.signature, _listed(self.tags), _listed(self.outputs), shapes, self.dtypes
+            )
             if self.version and not self.version.is_on_disk():
                 raise ModelError(
                     f"The files of {source.path} have changed since this model was pickled. "
@@ -80,12 +85,17 @@ class Recipe:
         version = source.version
         return replace(self, source=version.file, version=version.with_weights()) if version else self
 
+    def typed(self, dtypes: tuple[tuple[str, str], ...]) -> Recipe:
+        return replace(self, dtypes=dtypes)
+
     def tapped(self, layers: tuple[str, ...]) -> Recipe:
         return replace(self, taps=(*self.taps, layers))
 
     def changed(self, spec: str | None, options: Mapping[str, Any]) -> Recipe:
         known = [
-            field.name for field in fields(self) if field.name not in ("source", "spec", "taps", "version")
+            field.name
+            for field in fields(self)
+            if field.name not in ("source", "spec", "taps", "version", "dtypes")
         ]
         for name in options.keys() - known:
             raise InputError(not_among("option", name, known))

@@ -1,7 +1,8 @@
 """Tracing a Keras model, `tf.Module` or `tf.function` that is in memory."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,10 +25,29 @@ class Traced:
     variables: dict[str, tuple[str, _Shape]]  # by node: dtype and shape
     captures: dict[str, Any]  # by node: a variable, a table's handle, or a tensor
     owner: object
+    guesses_dtypes: bool
 
 
-def trace(model: Any, signature: str | None, declared: Declared) -> Traced:
-    function, specs = _entry(model, signature, declared)
+def trace(
+    model: Any, signature: str | None, declared: Declared, dtypes: Iterable[tuple[str, str]] = ()
+) -> Traced:
+    """`dtypes` are by input, for a model that has none of its own. Without any: floats, or else integers."""
+    try:
+        function, specs = _entry(model, signature, {})
+    except ModelError:
+        function, specs = _entry(model, signature, declared)
+    else:
+        return _trace(model, function, specs, None)
+    try:
+        return _trace(model, function, specs, dict(dtypes))
+    except ModelError:
+        for dtype in () if dtypes else ("int32", "int64"):
+            with suppress(ModelError):
+                return _trace(model, function, specs, dict.fromkeys(_input_keys(specs), dtype))
+        raise
+
+
+def _trace(model: Any, function: Any, specs: Any, dtypes: Mapping[str, str] | None) -> Traced:
     composite: set[str] = set()
 
     def keyed(*tensors: Any) -> dict[str, Any]:
@@ -43,6 +63,9 @@ def trace(model: Any, signature: str | None, declared: Declared) -> Traced:
         raise ModelError(
             "The model takes something other than dense tensors. Wrap it in a function that does."
         )
+    if dtypes:
+        pairs = zip(_input_keys(specs), flat, strict=True)
+        flat = [tf.TensorSpec(spec.shape, dtypes.get(key, spec.dtype), spec.name) for key, spec in pairs]
     try:
         # The inner function makes one call of the model, which keeps its effects together.
         inner = tf.function(keyed)
@@ -77,6 +100,7 @@ def trace(model: Any, signature: str | None, declared: Declared) -> Traced:
         },
         captures={name: variables.get(id(handle), handle) for name, handle in captures.items()},
         owner=(model, concrete),
+        guesses_dtypes=dtypes is not None,
     )
 
 

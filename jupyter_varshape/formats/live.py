@@ -21,4 +21,11 @@ def from_traced(traced: Traced, outputs: Sequence[str]) -> Source:
         for key, (tensor, dtype, shape) in traced.inputs.items()
     }
     graph = flat_graph(library, inputs, pick_outputs(outputs, traced.outputs))
-    return Source(traced.name, graph, library, captures=traced.captures, owner=traced.owner)
+    return Source(
+        traced.name,
+        graph,
+        library,
+        captures=traced.captures,
+        owner=traced.owner,
+        guesses_dtypes=traced.guesses_dtypes,
+    )

@@ -28,19 +28,20 @@ def read(
     tags: Sequence[str] = (),
     outputs: Sequence[str] = (),
     declared: Mapping[str | None, SavedShape] | None = None,
+    dtypes: Sequence[tuple[str, str]] = (),
 ) -> Source:
-    """`declared` has the spec's input shapes, for a function that has not been traced yet."""
+    """`declared` has the spec's input shapes, and `dtypes` a call's, for a function yet to be traced."""
     if type(model).__name__ == "GraphDef":
         return from_graph_def(GraphDef.FromString(model.SerializeToString()), None, outputs)
     if not is_path(model):
-        return _read_live(model, signature, outputs, declared or {})
+        return _read_live(model, signature, outputs, declared or {}, dtypes)
     file = _model_file(locate(model))
     if file.suffix.lower() in _KERAS_SUFFIXES:
         import_tensorflow()
         from jupyter_varshape.formats.keras_files import load_keras
 
         version = Version(file, digest_of([file]))
-        source = _read_live(load_keras(file), signature, outputs, declared or {})
+        source = _read_live(load_keras(file), signature, outputs, declared or {}, dtypes)
         return replace(source, path=file, version=version)
     try:
         content = file.read_bytes()
@@ -70,13 +71,17 @@ def is_current(source: Source, model: Any) -> bool:
 
 
 def _read_live(
-    model: Any, signature: str | None, outputs: Sequence[str], declared: Mapping[str | None, SavedShape]
+    model: Any,
+    signature: str | None,
+    outputs: Sequence[str],
+    declared: Mapping[str | None, SavedShape],
+    dtypes: Sequence[tuple[str, str]],
 ) -> Source:
     import_tensorflow()
     from jupyter_varshape.bridge.live import trace
     from jupyter_varshape.formats.live import from_traced
 
-    return from_traced(trace(model, signature, declared), outputs)
+    return from_traced(trace(model, signature, declared, dtypes), outputs)
 
 
 def _model_file(path: AnyPath) -> AnyPath:

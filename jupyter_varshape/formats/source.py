@@ -21,6 +21,7 @@ class Source:
     captures: Mapping[str, Any] = field(default_factory=dict)  # a live model's tensors, by node
     owner: object = None  # the live model, which keeps those alive
     version: Version | None = None  # of the files
+    guesses_dtypes: bool = False  # as a live function that declares none makes it do
 
 
 def flat_graph(library: Library, inputs: Mapping[str, tuple[str, Node]], outputs: Mapping[str, Ref]) -> Graph:

@@ -27,9 +27,9 @@ def call(pipeline: Pipeline, given: Any) -> dict[str, tf.Tensor]:
             value.dtype != tf.string or tf.is_symbolic_tensor(value)
         )
         on_image = _on_tensor if is_tensor else _on_images
-        outputs, is_batch = on_image(pipeline, value, _batched(named, pipeline.inputs)[0])
+        outputs, is_batch = on_image(pipeline, value, _batched(pipeline, named)[0])
     else:
-        inputs, is_batch = _batched(named, pipeline.inputs)
+        inputs, is_batch = _batched(pipeline, named)
         outputs = pipeline(inputs)
     return outputs if is_batch else pipeline.unbatched(outputs)
 
@@ -47,15 +47,16 @@ def _named(given: Any, ports: Inputs) -> dict[str, Any]:
     return dict.fromkeys(ports, given)
 
 
-def _batched(named: Mapping[str, Any], ports: Inputs) -> tuple[dict[str, Any], bool]:
+def _batched(pipeline: Pipeline, named: Mapping[str, Any]) -> tuple[dict[str, Any], bool]:
     """The inputs in the model's dtypes and with a batch axis, and whether they came with it."""
     inputs, is_single, is_batch = {}, False, False
     for name, given in named.items():
-        port = ports[name]
+        port = pipeline.inputs[name]
         value = as_input(given, port.dtype, name)
         if port.batch_axis is not None:
             if len(value.shape) == len(port.roles) - 1:
-                value, is_single = tf.expand_dims(value, port.batch_axis), True
+                with pipeline.beside(value):
+                    value, is_single = tf.expand_dims(value, port.batch_axis), True
             else:
                 is_batch = True
         inputs[name] = value
@@ -83,7 +84,9 @@ def _on_tensor(pipeline: Pipeline, image: Any, others: dict[str, Any]) -> tuple[
         image, order = decode_in_graph(image, pipeline.color, pipeline.options.max_pixels), "HWC"
     else:
         raise InputError("Inside a tf.function, give one encoded image at a time, as a scalar string.")
-    return pipeline(others, [from_layout(image, order)]), "N" in order
+    with pipeline.beside(image):
+        pixels = from_layout(image, order)
+    return pipeline(others, [pixels]), "N" in order
 
 
 def _joined(pipeline: Pipeline, results: list[dict[str, tf.Tensor]]) -> dict[str, tf.Tensor]:
@@ -95,7 +98,8 @@ def _joined(pipeline: Pipeline, results: list[dict[str, tf.Tensor]]) -> dict[str
                 f"The images differ in size, and their {name} cannot share a batch. Use run(), or add a "
                 "Resize step."
             )
-        joined[name] = tf.concat(parts, port.batch_axis)
+        with pipeline.beside(parts[0]):
+            joined[name] = tf.concat(parts, port.batch_axis)
     return joined
 
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from functools import cache, partial
 from typing import Any, NamedTuple, Self
@@ -70,8 +71,10 @@ class Pipeline:
         if pixels:
             name, port = self.inputs.require_image("Preprocessing")
             pixels = pixels if self.steps else [as_input(stack, port.dtype, name) for stack in pixels]
-            parts = [preprocess(stack, self.steps, str(port.layout), port.dtype) for stack in pixels]
-            inputs = {**inputs, name: parts[0] if len(parts) == 1 else tf.concat(parts, port.batch_axis)}
+            with self.beside(pixels[0]):
+                parts = [preprocess(stack, self.steps, str(port.layout), port.dtype) for stack in pixels]
+                image = parts[0] if len(parts) == 1 else tf.concat(parts, port.batch_axis)
+            inputs = {**inputs, name: image}
         is_open = not tf.executing_eagerly() and (self._exported or not all(map(_is_sized, inputs.values())))
         if is_open:
             shapes = {name: shape_of(each) for name, each in inputs.items() if self.inputs[name].shape}
@@ -81,7 +84,10 @@ class Pipeline:
         if fit.refusal:
             raise ShapeError(fit.refusal)
         self.warn_once(fit.warnings)
-        fed = fitted(inputs, fit, self.inputs, self.options) if fit.method else inputs
+        fed = inputs
+        if fit.method:
+            with self._placed(on_device=fit.method == "pad"):
+                fed = fitted(inputs, fit, self.inputs, self.options)
         if is_open and self.options.check:
             fed = guarded(self.analysis, self.inputs, fed, inputs)
         return Batch(fed, fit, inputs)
@@ -92,25 +98,42 @@ class Pipeline:
 
     def finish(self, outputs: dict[str, Any], fit: Fit, raw_size: Sequence[Any]) -> dict[str, Any]:
         """For samples whose images had one `raw_size` before the steps."""
-        outputs = cropped(outputs, fit.crops) if fit.crops else outputs
+        if fit.crops:
+            with self.beside(next(iter(outputs.values()))):
+                outputs = cropped(outputs, fit.crops)
         if self.options.restore:
-            framed = {
-                name: framings(name, self.inputs[name], fit, self.steps, raw_size) for name in fit.given
-            }
-            for name, tensor in outputs.items():
-                along = overlays(self.analysis, name, self.inputs.sizes_in(fit.fed), framed)
-                outputs[name] = masked(*restored(tensor, along))
+            with self._placed(on_device=False):
+                outputs = self._restored(outputs, fit, raw_size)
         return outputs
+
+    def _restored(self, outputs: dict[str, Any], fit: Fit, raw_size: Sequence[Any]) -> dict[str, Any]:
+        framed = {name: framings(name, self.inputs[name], fit, self.steps, raw_size) for name in fit.given}
+        sizes = self.inputs.sizes_in(fit.fed)
+        return {
+            name: masked(*restored(tensor, overlays(self.analysis, name, sizes, framed)))
+            for name, tensor in outputs.items()
+        }
+
+    def beside(self, value: Any) -> AbstractContextManager[Any]:
+        """Where to work on it, so that data crosses to the model's device once and comes back once."""
+        is_tensor = isinstance(value, tf.Tensor) and not tf.is_symbolic_tensor(value)
+        return self._placed(is_tensor and "CPU" not in value.backing_device)
+
+    def _placed(self, on_device: bool) -> AbstractContextManager[Any]:
+        """Resizing has no kernel for a GPU, and so belongs on the host. A traced function is not pinned."""
+        if not tf.executing_eagerly():
+            return nullcontext()
+        device = self.resolver.placement
+        return tf.device(device if on_device or device.startswith("CPU") else "CPU:0")  # type: ignore[no-any-return]
 
     def unbatched(self, outputs: Mapping[str, Any]) -> dict[str, Any]:
         """Those of one sample. An output with more rows than one keeps them."""
-        axes = {name: self.outputs[name].batch_axis for name in outputs}
-        return {
-            name: each
-            if (axis := axes[name]) is None or each.shape[axis] not in (1, None)
-            else squeeze(each, axis)
-            for name, each in outputs.items()
-        }
+        alone = dict(outputs)
+        for name, each in outputs.items():
+            if (axis := self.outputs[name].batch_axis) is not None and each.shape[axis] in (1, None):
+                with self.beside(each):
+                    alone[name] = squeeze(each, axis)
+        return alone
 
     def fit(self, shapes: ShapeKey) -> Fit:
         fit = self.fitter(self.options.on_mismatch).of_numbers(shapes)

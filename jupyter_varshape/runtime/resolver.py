@@ -90,9 +90,19 @@ class Resolver:
         return keeps_state(self.graph)
 
     @cached_property
+    def placement(self) -> str:
+        """The device that runs the model."""
+        if self._original:
+            return self._original.placement
+        held = () if self.source.path else self.source.captures.values()
+        return choose_device(
+            self.device, {each.device for each in held if hasattr(each, "handle") and each.device}
+        )
+
+    @cached_property
     def compiler(self) -> str:
         """What each new shape must wait for."""
-        is_on_gpu = str(self.load().device).startswith("GPU")
+        is_on_gpu = self.placement.startswith("GPU")
         tunes = is_on_gpu and any(node.op in _AUTOTUNED for node in self.graph.all_nodes())
         return "XLA" if self.jit else "cuDNN autotune" if tunes else ""
 
@@ -128,7 +138,7 @@ class Resolver:
 
         with self._building:
             if self._weights is None:
-                self._weights = Weights(self.source, self.graph, choose_device(self.device))
+                self._weights = Weights(self.source, self.graph, self.placement)
             return self._weights
 
     def __call__(self, inputs: Mapping[str, Any], recurs: bool = True) -> dict[str, Any]:
