@@ -18,7 +18,8 @@ from jupyter_varshape.data.graph_bytes import (
     walk,
 )
 from jupyter_varshape.data.graph_colors import recolored
-from jupyter_varshape.data.graph_exif import EXIF_PREFIX, turn_upright
+from jupyter_varshape.data.graph_exif import turn_upright
+from jupyter_varshape.data.readers.orientation import EXIF_PREFIX
 
 _CONVERT = "Convert it to JPEG or PNG."
 _BGR_MASKS = b"\0\0\xff\0" + b"\0\xff\0\0" + b"\xff\0\0\0"
@@ -145,6 +146,8 @@ def _read_bmp(data: tf.Tensor, decoder: Decoder) -> _PixelsAndExif:
     def through_palette(pixels: tf.Tensor) -> tf.Tensor:
         # TensorFlow gives the palette's indices as though they were shades of grey.
         palette = tf.reshape(octets(data, 14 + header_size, 256 * 4), [256, 4])[:, 2::-1]
+        is_used = tf.range(256, dtype=tf.int64) <= (little_endian(data, 46, 4) - 1) % 2**32
+        palette *= tf.cast(is_used[:, tf.newaxis], tf.uint8)
         return tf.gather(palette, tf.cast(pixels[..., 0], tf.int32))
 
     return tf.cond(has_alpha, lambda: recolored(tf.io.decode_bmp(data, 4), decoder), opaque), tf.constant(b"")
@@ -216,7 +219,8 @@ def _read_webp(data: tf.Tensor, decoder: Decoder) -> _PixelsAndExif:
         lambda: recolored(tf.ensure_shape(decoded, [None, None, 4]), decoder),
         lambda: recolored(tf.ensure_shape(decoded[..., :3], [None, None, 3]), decoder),
     )
-    return pixels, part(data, chunk + 8, little_endian(data, chunk + 4, 4))
+    has_exif = tf.equal(byte(data, 20) // 8 % 2, 1)
+    return pixels, tf.where(has_exif, part(data, chunk + 8, little_endian(data, chunk + 4, 4)), b"")
 
 
 def _within_limit(data: tf.Tensor, height: tf.Tensor, width: tf.Tensor, max_pixels: int) -> tf.Tensor:

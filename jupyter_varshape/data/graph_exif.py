@@ -3,12 +3,7 @@
 import tensorflow as tf
 
 from jupyter_varshape.data.graph_bytes import big_endian, holds, little_endian, part, walk
-
-EXIF_PREFIX = b"Exif\0\0"
-
-_ORIENTATION_TAG = 0x0112
-_ENTRY_SIZE = 12
-_LONG_TYPE = 4
+from jupyter_varshape.data.readers.orientation import ENTRY_SIZE, EXIF_PREFIX, LONG_TYPE, ORIENTATION_TAG
 
 
 def turn_upright(pixels: tf.Tensor, exif: tf.Tensor) -> tf.Tensor:
@@ -38,12 +33,12 @@ def _orientation(exif: tf.Tensor) -> tf.Tensor:
         return tf.where(is_little, little_endian(tiff, start, size), big_endian(tiff, start, size))
 
     directory = number(4, 4)
-    end = directory + 2 + _ENTRY_SIZE * number(directory, 2)
+    end = directory + 2 + ENTRY_SIZE * number(directory, 2)
     entry = walk(
         tiff,
         directory + 2,
-        until=lambda at: (at >= end) | tf.equal(number(at, 2), _ORIENTATION_TAG),
-        stride=lambda at: _ENTRY_SIZE,
+        until=lambda at: (at >= end) | tf.equal(number(at, 2), ORIENTATION_TAG),
+        stride=lambda at: ENTRY_SIZE,
     )
-    value = tf.where(tf.equal(number(entry + 2, 2), _LONG_TYPE), number(entry + 8, 4), number(entry + 8, 2))
+    value = tf.where(tf.equal(number(entry + 2, 2), LONG_TYPE), number(entry + 8, 4), number(entry + 8, 2))
     return tf.where((is_little | is_big) & (entry < end), value, 1)

@@ -247,12 +247,13 @@ def recording(format, rate, channels, frames=300_001):
         ("MP3", 44100, 22050),
     ],
 )
-def test_a_recording_is_mixed_and_resampled_as_in_one_go(format, own_rate, rate):
+def test_a_recording_is_mixed_and_resampled_as_in_one_go(tmp_path, format, own_rate, rate):
     encoded, steps = recording(format, own_rate, 2), f"DecodeAudio(rate={rate})"
     stereo, _ = soundfile.read(io.BytesIO(encoded), dtype="float32")
     truth = stereo if rate == own_rate else soxr.resample(stereo, own_rate, rate)
     assert_reads(decoder("T", steps=steps), encoded, truth.mean(axis=1), 2e-6)
-    assert_reads(decoder("CT", 2, steps), encoded, truth.T, 2e-6)
+    (tmp_path / "clip").write_bytes(encoded)
+    assert_reads(decoder("CT", 2, steps), tmp_path / "clip", truth.T, 2e-6)
 
 
 @pytest.mark.parametrize(

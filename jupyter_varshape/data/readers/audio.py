@@ -58,23 +58,27 @@ def read_audio(file: IO[bytes], reading: Reading) -> Stored:
     return Stored(LazyArray(shape, held.dtype, "TC", read, peak_bytes), "audio")
 
 
-def _header(file: IO[bytes]) -> tuple[int, int, int]:
+def _from_the_start(file: IO[bytes]) -> Any:
+    """Its name, if it has one: a file object is read through callbacks, which swallow an interrupt."""
     file.seek(0)
-    with soundfile.SoundFile(file) as sound:
+    name = getattr(file, "name", None)
+    return name if isinstance(name, str) and name.isprintable() else file
+
+
+def _header(file: IO[bytes]) -> tuple[int, int, int]:
+    with soundfile.SoundFile(_from_the_start(file)) as sound:
         frames, rate, channels = sound.frames, sound.samplerate, sound.channels
         if not frames or rate < _LOWEST_RATE:
             raise InputError(f"The recording has {frames} samples at {rate} Hz. Record or export it again.")
         if sound.format != "MP3" or (sound.seek(frames - 1) and len(sound.read(1))):
             return frames, rate, channels
     # An MP3 need not state its length, which is then guessed from the size of the file.
-    file.seek(0)
-    with _Forward(file) as sound:
+    with _Forward(_from_the_start(file)) as sound:
         return sum(iter(lambda: len(sound.read(_BLOCK_VALUES, "int16")), 0)), rate, channels
 
 
 def _blocks(file: IO[bytes], frames: int, block: int, rate: int, channels: int) -> Iterator[NDArray[Any]]:
-    file.seek(0)
-    with _Forward(file) as sound:
+    with _Forward(_from_the_start(file)) as sound:
         resampler = (
             None if rate == sound.samplerate else soxr.ResampleStream(sound.samplerate, rate, channels)
         )

@@ -1,15 +1,15 @@
 """Everyday image formats, with Pillow, whose codecs release the GIL. An animation gives its first frame."""
 
-import struct
 from functools import partial
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageChops
+from PIL import Image, ImageChops
 
 from jupyter_varshape.data.pieces import in_one_piece, plain
-from jupyter_varshape.data.readers.stored import Reading, Stored, require_within, upright
+from jupyter_varshape.data.readers.orientation import orientation_in, upright
+from jupyter_varshape.data.readers.stored import Reading, Stored, require_within
 from jupyter_varshape.errors import InputError
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "PPM")
@@ -46,7 +46,7 @@ def from_pillow(image: Image.Image, reading: Reading) -> Stored:
         dtype = np.dtype(np.uint8)
     shape = image.height, image.width, Image.getmodebands(mode)
     values = in_one_piece(partial(_pixels, image, mode, dtype), shape, dtype, "HWC")
-    return Stored(upright(values, _orientation(image)), "picture")
+    return Stored(upright(values, orientation_in(image.info.get("exif", b""))), "picture")
 
 
 def _pixels(image: Image.Image, mode: str, dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -76,7 +76,7 @@ def _exact_png(
     require_within(reading.max_pixels, (image.height, image.width))
     shape = image.height, image.width, _PNG_CHANNELS[colors] + has_key
     values = in_one_piece(load, shape, np.dtype("uint16" if bits == 16 else "uint8"), "HWC")
-    return Stored(upright(values, _orientation(image)), "picture")
+    return Stored(upright(values, orientation_in(image.info.get("exif", b""))), "picture")
 
 
 def _deep_netpbm(file: IO[bytes], image: Any) -> Stored | None:
@@ -89,19 +89,3 @@ def _deep_netpbm(file: IO[bytes], image: Any) -> Stored | None:
         raise InputError("A PGM or PPM file in plain text can be read only up to 8 bits. Save it as binary.")
     shape = image.height, image.width, len(image.getbands())
     return Stored(plain(file, offset, shape, np.dtype(">u2"), "HWC"), "picture", highest=highest)
-
-
-def _orientation(image: Image.Image) -> int:
-    """The EXIF orientation in the header. Pillow turns a TIFF itself.
-
-    `getexif` would decode a whole PNG, and would heed XMP, which viewers and the in-graph decoder do not.
-    """
-    if "exif" not in image.info:
-        return 1
-    exif = Image.Exif()
-    try:
-        exif.load(image.info["exif"])
-        orientation = exif.get(ExifTags.Base.Orientation)
-    except (SyntaxError, struct.error):
-        return 1
-    return orientation if isinstance(orientation, int) else 1

@@ -10,16 +10,6 @@ from jupyter_varshape.errors import InputError
 MAX_PIXELS = 80_000_000
 
 _VALUES_PER_PIXEL = 4
-# For each EXIF orientation: whether rows and columns change places, and the axes that then run backwards.
-_TURNS = {
-    2: (False, "W"),
-    3: (False, "HW"),
-    4: (False, "H"),
-    5: (True, ""),
-    6: (True, "W"),
-    7: (True, "HW"),
-    8: (True, "H"),
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,15 +30,6 @@ class Reading:
     keeps_indices: bool = False  # a mask's palette indices and bits are its classes
     rate: int | None = None
     is_mono: bool = False  # grey, or one channel of sound
-
-
-def upright(values: LazyArray, orientation: int) -> LazyArray:
-    swaps, reversed_axes = _TURNS.get(orientation, (False, ""))
-    if swaps:
-        values = values.named(values.axes.translate(str.maketrans("HW", "WH"))).arranged(values.axes)
-    for axis in reversed_axes:
-        values = values.flipped(axis)
-    return values
 
 
 def require_within(max_pixels: int, size: Shape, channels: int = 1, subject: str = "The image") -> None:

@@ -11,8 +11,9 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from jupyter_varshape.data.lazy import UNNAMED, Box, LazyArray, Placement, whole
 from jupyter_varshape.data.pieces import Index, chunked, plain
+from jupyter_varshape.data.readers.orientation import ORIENTATION_TAG, upright
 from jupyter_varshape.data.readers.pictures import read_picture
-from jupyter_varshape.data.readers.stored import Reading, Stored, require_within, upright
+from jupyter_varshape.data.readers.stored import Reading, Stored, require_within
 from jupyter_varshape.errors import InputError
 
 _AXES = {"Y": "H", "X": "W", "S": "C", "C": "C", "Z": "D", "T": "T"}
@@ -21,7 +22,6 @@ _ALPHAS = ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
 _JPEG_COMPRESSIONS = (6, 7, 33007, 34892)
 _PREVIEWS = ("thumbnail", "label", "macro", "overview")  # what a slide scanner adds to its scan
 _PLACEMENT_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
-_ORIENTATION_TAG = 274
 
 
 def read_tiff(file: IO[bytes], reading: Reading) -> Stored:
@@ -37,7 +37,7 @@ def read_tiff(file: IO[bytes], reading: Reading) -> Stored:
         return read_picture(file, reading)
     if tiff.is_ome or tiff.is_imagej:
         reading = replace(reading, keeps_indices=page.photometric == PHOTOMETRIC.PALETTE)  # a display's LUT
-    orientation = page.tags.valueof(_ORIENTATION_TAG, 1)
+    orientation = page.tags.valueof(ORIENTATION_TAG, 1)
     values = _values(file, series, reading.max_pixels)
     if orientation == 1:
         values = replace(values, placement=_placement(page))
