@@ -82,12 +82,15 @@ def _jpeg_segment(data: tf.Tensor, marker: bytes, prefix: bytes) -> tf.Tensor:
         return holds(data, at, marker) & holds(data, at + 4, prefix)
 
     def stride(at: tf.Tensor) -> tf.Tensor:
-        is_filler = ~holds(data, at, b"\xff") | holds(data, at + 1, b"\xff")
+        kind = byte(data, at + 1)  # only some markers have a length
+        is_filler = (
+            ~holds(data, at, b"\xff") | (kind < 0xC0) | (kind > 0xFE) | ((kind >= 0xD0) & (kind <= 0xD9))
+        )
         return tf.where(is_filler, tf.constant(1, tf.int64), 2 + big_endian(data, at + 2, 2))
 
     start_of_scan = b"\xff\xda"
     at = walk(data, 2, until=lambda at: is_wanted(at) | holds(data, at, start_of_scan), stride=stride)
-    return tf.where(is_wanted(at), part(data, at + 4, big_endian(data, at + 2, 2) - 2), b"")
+    return tf.where(is_wanted(at), part(data, at + 4, tf.maximum(big_endian(data, at + 2, 2) - 2, 0)), b"")
 
 
 def _read_png(data: tf.Tensor, decoder: Decoder) -> _PixelsAndExif:

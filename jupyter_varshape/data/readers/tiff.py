@@ -26,7 +26,7 @@ _PLACEMENT_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
 
 def read_tiff(file: IO[bytes], reading: Reading) -> Stored:
     file.seek(0)
-    tiff = tifffile.TiffFile(file, name="image.tif")
+    tiff = tifffile.TiffFile(file)
     series = _only_series(tiff)
     page = series.keyframe
     if page.dtype is None or page.dtype.kind not in "buif":
@@ -56,6 +56,10 @@ def _only_series(tiff: Any) -> Any:
     ]
     if first.is_multifile:
         raise InputError("The OME-TIFF is spread over several files. Save it as one.")
+    if first.transform:
+        raise InputError(
+            "The TIFF holds its values on a scale of its own, as a gel scan does. Export it plainly."
+        )
     _require_whole(tiff, first)
     if not others:
         return first
