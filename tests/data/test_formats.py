@@ -268,3 +268,37 @@ def test_a_recording_is_mixed_and_resampled_as_in_one_go(tmp_path, format, own_r
 def test_a_recording_that_does_not_suit_is_refused(options, cause):
     with pytest.raises(InputError, match=cause):
         decoder(**options).decode(Item(0, recording("WAV", 8000, 2, 100)))
+
+
+@pytest.mark.parametrize("format", ["WAV", "AIFF", "FLAC", "MP3"])
+def test_a_recording_that_was_cut_short_is_not_a_shorter_one(format):
+    encoded = recording(format, 8000, 1, 50_000)
+    with pytest.raises(InputError, match="cut short"):
+        decoder("T", steps="DecodeAudio()").decode(Item(0, encoded[: len(encoded) // 2]))
+
+
+def test_a_recording_that_does_not_state_its_length_is_whole_or_refused():
+    audio, wav, mp3 = (
+        decoder("T", steps="DecodeAudio()"),
+        recording("WAV", 8000, 1),
+        recording("MP3", 44100, 1),
+    )
+    piped = wav[:40] + b"\xff" * 4 + wav[44:]
+    assert audio.shape(Item(0, piped)) == audio.shape(Item(0, mp3 + b"TAG" + bytes(125))) == (300_001,)
+    with pytest.raises(InputError, match="does not state its length"):
+        audio.shape(Item(0, mp3.replace(b"Xing", bytes(4))))
+    with soundfile.SoundFile(
+        buffer := io.BytesIO(), "w", 44100, 1, format="MP3", bitrate_mode="CONSTANT", compression_level=0.5
+    ) as sound:
+        sound.write(np.zeros(300_001))
+    assert len(audio.decode(Item(0, buffer.getvalue().replace(b"Info", bytes(4))))) >= 300_001
+
+
+def test_sizes_that_a_tiff_claims_out_of_sight_are_refused():
+    jpeg = tiff(np.zeros((16, 16, 3), np.uint8), compression="jpeg")
+    at = jpeg.index(b"\xff\xc0") + 5
+    with pytest.raises(InputError, match="larger than the file says"):
+        decoder().decode(Item(0, jpeg[:at] + b"\x10\0\x10\0" + jpeg[at + 4 :]))
+    description = '<OME><Image><Pixels SizeX="50" SizeY="37" SizeZ="30000000"/></Image></OME>'
+    with pytest.raises(InputError, match=r"pages\. Save it in parts"):
+        decoder().shape(Item(0, tiff(RGB, description=description, metadata=None)))

@@ -1,5 +1,6 @@
 """Audio, with soundfile, resampled by soxr."""
 
+import re
 from collections.abc import Iterator
 from math import prod
 from typing import IO, Any
@@ -16,6 +17,12 @@ from jupyter_varshape.errors import InputError
 _BLOCK_VALUES = 2**18
 _WHOLE_BLOCK_VALUES = 2**23  # so that most clips come in one block, and need no joining
 _LOWEST_RATE = 100  # below it, a few stored samples would be resampled into gigabytes
+# libsndfile reads what there is of a WAV or AIFF file that was cut short, and only logs the loss.
+_SHORTFALL = re.compile(r"(?:data|SSND) : (\d+) \(should be (\d+)\)")
+_SLACK_BYTES = 64  # some writers count their header in
+_UNKNOWN_BYTES = 2**31 - 2**24  # and those that write to a pipe state the most that they can
+_STATED_LENGTH = re.compile(rb"(Xing|Info)\0\0\0")
+_MP3_FRAMES_BYTES = 8192  # more than five frames
 
 
 class _Forward(soundfile.SoundFile):  # type: ignore[misc]
@@ -68,13 +75,31 @@ def _from_the_start(file: IO[bytes]) -> Any:
 def _header(file: IO[bytes]) -> tuple[int, int, int]:
     with soundfile.SoundFile(_from_the_start(file)) as sound:
         frames, rate, channels = sound.frames, sound.samplerate, sound.channels
-        if not frames or rate < _LOWEST_RATE:
-            raise InputError(f"The recording has {frames} samples at {rate} Hz. Record or export it again.")
-        if sound.format != "MP3" or (sound.seek(frames - 1) and len(sound.read(1))):
-            return frames, rate, channels
-    # An MP3 need not state its length, which is then guessed from the size of the file.
+        is_mp3, shortfall = sound.format == "MP3", _SHORTFALL.search(sound.extra_info)
+    if shortfall and int(shortfall[2]) + _SLACK_BYTES < int(shortfall[1]) < _UNKNOWN_BYTES:
+        raise EOFError("it ends before its samples do")
+    if not frames or rate < _LOWEST_RATE:
+        raise InputError(f"The recording has {frames} samples at {rate} Hz. Record or export it again.")
+    return _mp3_frames(file) if is_mp3 else frames, rate, channels
+
+
+def _mp3_frames(file: IO[bytes]) -> int:
+    """An MP3 need not state its length. libsndfile then guesses, and reads no further than its guess."""
+    file.seek(0)
+    with soundfile.SoundFile(file) as sound:
+        frames: int = sound.frames
+        sound.seek(frames - 1)
+        reaches_the_end, rest = len(sound.read(1)), file.read(_MP3_FRAMES_BYTES)
+    if reaches_the_end and rest.startswith(b"\xff") and rest.count(rest[:2]) > 4:
+        raise InputError("The MP3 does not state its length, so its end cannot be read. Convert it to FLAC.")
+    if reaches_the_end:
+        return frames
     with _Forward(_from_the_start(file)) as sound:
-        return sum(iter(lambda: len(sound.read(_BLOCK_VALUES, "int16")), 0)), rate, channels
+        counted = sum(iter(lambda: len(sound.read(_BLOCK_VALUES, "int16")), 0))
+    file.seek(0)
+    if counted < 0.98 * frames and _STATED_LENGTH.search(file.read(2**20)):
+        raise EOFError("it ends before its samples do")
+    return counted
 
 
 def _blocks(file: IO[bytes], frames: int, block: int, rate: int, channels: int) -> Iterator[NDArray[Any]]:

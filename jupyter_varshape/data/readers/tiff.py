@@ -1,5 +1,6 @@
 """TIFF in all its kinds, with tifffile."""
 
+import re
 from dataclasses import replace
 from math import prod
 from typing import IO, Any
@@ -21,6 +22,8 @@ _GRAYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _ALPHAS = ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
 _JPEG_COMPRESSIONS = (6, 7, 33007, 34892)
 _PREVIEWS = ("thumbnail", "label", "macro", "overview")  # what a slide scanner adds to its scan
+_JPEG_SIZE = re.compile(rb"\xff[\xc0-\xc3]\0[\x0b\x0e\x11\x14][\x08\x0c\x10](..)(..)", re.DOTALL)
+_MOST_PAGES = 2**22
 _PLACEMENT_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
 
 
@@ -46,6 +49,10 @@ def read_tiff(file: IO[bytes], reading: Reading) -> Stored:
 
 def _only_series(tiff: Any) -> Any:
     """Equal pages that were written one by one are one stack."""
+    # tifffile makes room for every page that is claimed.
+    for pixels in re.findall(r"<[\w:]*Pixels\b[^<>]*>", tiff.ome_metadata or ""):
+        if prod(map(int, re.findall(r"\bSize[ZCT]=.(\d+)", pixels))) > _MOST_PAGES:
+            raise InputError(f"The OME-TIFF has more than {_MOST_PAGES:,} pages. Save it in parts.")
     if not tiff.series:
         raise EOFError("it has no pages")
     first, *rest = tiff.series
@@ -127,6 +134,8 @@ def _values(file: IO[bytes], series: Any, max_pixels: int) -> LazyArray:
     piece = piece if page.is_tiled else (1, page.rowsperstrip, page.imagewidth)
     require_within(max_pixels, piece[piece[0] == 1 :], page.shaped[-1], "A strip or tile of the TIFF")
     by_piece = _by_piece(series, (1, *piece, page.shaped[-1]), axes)
+    if page.compression in _JPEG_COMPRESSIONS:
+        return by_piece
 
     def read(box: Box) -> NDArray[Any]:
         return (
@@ -150,6 +159,8 @@ def _by_piece(series: Any, piece: tuple[int, ...], axes: str) -> LazyArray:
         else:
             handle.seek(page.dataoffsets[number])
             encoded = handle.read(min(page.databytecounts[number], handle.size))
+            if first.compression in _JPEG_COMPRESSIONS:
+                _require_no_larger(encoded, prod(piece[1:4]))
             values = first.decode(encoded, number, jpegtables=page.jpegtables, jpegheader=first.jpegheader)[0]
         return values[(np.newaxis,) * (len(pages) + 1)]
 
@@ -160,6 +171,12 @@ def _by_piece(series: Any, piece: tuple[int, ...], axes: str) -> LazyArray:
     if values.shape != series.shape:
         raise ValueError(f"its pages of {first.shape} do not make up its shape of {series.shape}")
     return values
+
+
+def _require_no_larger(jpeg: bytes, pixels: int) -> None:
+    """A JPEG is decoded at the size that it states itself, which some writers round up."""
+    if (size := _JPEG_SIZE.search(jpeg)) and prod(map(int.from_bytes, size.groups())) > 4 * pixels + 2**16:
+        raise ValueError("a strip or tile is larger than the file says")
 
 
 def _interpreted(values: LazyArray, page: Any, reading: Reading) -> Stored:
