@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -14,8 +15,10 @@ from jupyter_varshape.analysis.lengths import Lengths
 from jupyter_varshape.analysis.memory.budget import Amount, budget
 from jupyter_varshape.analysis.memory.needs import MemoryNeeds
 from jupyter_varshape.bridge.importing import import_tensorflow
+from jupyter_varshape.errors import ModelError
 from jupyter_varshape.explain.explanation import Verdict
 from jupyter_varshape.explain.table import Row, as_frame
+from jupyter_varshape.formats.dtypes import exact_dtypes, first_sample
 from jupyter_varshape.formats.reading import is_current
 from jupyter_varshape.formats.source import Source
 from jupyter_varshape.graph.nodes import Graph
@@ -69,6 +72,7 @@ class Model:
         self.source: Source = source
         self._rewriting: Rewriting = rewriting
         self._recipe: Recipe = recipe.anchored()
+        self._typed: dict[tuple[tuple[str, str], ...], Model | None] = {(): None}
         self.name: str = self.source.name
         self.analysis: Analysis = self._rewriting.analysis
         self._accepted, self._step_notes = self.analysis.accepted, step_notes(self.analysis)
@@ -207,7 +211,7 @@ class Model:
             source_layout: the order of an image array's axes, where that is not the expected one.
             max_pixels: larger images are refused from their headers.
         """
-        pipeline = self.pipeline.with_options(options)
+        pipeline = self._typed_for(inputs).pipeline.with_options(options)
         from jupyter_varshape.pipeline.calling import call
 
         return call(pipeline, inputs)
@@ -232,7 +236,8 @@ class Model:
             progress: show a progress bar, the plan of the buckets and the closing summary.
             options: those of a call, such as on_mismatch="pad" and restore=True.
         """
-        pipeline = self.pipeline.with_options(options)
+        first, source = first_sample(source) if self.source.guesses_dtypes else (None, source)
+        pipeline = self._typed_for(first).pipeline.with_options(options)
         from jupyter_varshape.pipeline.running.run import Run
 
         return Run(pipeline, source, root=root, buckets=buckets, batch=batch, progress=progress)
@@ -253,6 +258,17 @@ class Model:
         from jupyter_varshape.export.saving import export
 
         export(pipeline, path, overwrite, warm_up)
+
+    def _typed_for(self, inputs: Any) -> Model:
+        """A function that declares no dtypes is traced again for integers, if it takes them."""
+        if not self.source.guesses_dtypes or self.analysis.steps:
+            return self
+        if (dtypes := exact_dtypes(self.source, inputs)) not in self._typed:
+            self._typed[dtypes] = None
+            with suppress(ModelError):
+                typed = self._typed[dtypes] = Model(self._recipe.typed(dtypes))
+                typed.resolver.stats = self.stats
+        return self._typed[dtypes] or self
 
     @cached_property
     def pipeline(self) -> Pipeline:

@@ -3,9 +3,35 @@ from pathlib import Path
 
 import pytest
 
-# oneDNN runs some sizes that TensorFlow's own kernels refuse, and verdicts follow the stricter.
-os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
+from jupyter_varshape.analysis.memory.onednn import onednn_is_on
+
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+_TESTS = Path(__file__).resolve().parent
+# oneDNN runs some sizes that TensorFlow's own kernels refuse. Verdicts follow the stricter, and these tests
+# compare them with execution.
+_STRICT = [
+    _TESTS / name for name in ("rules", "sweeps", "analysis/test_verdicts.py", "rewrite/test_random_twins.py")
+]
+
+
+def _is_strict(path):
+    return any(Path(path).resolve().is_relative_to(each) for each in _STRICT)
+
+
+def pytest_configure(config):
+    """oneDNN is chosen once for a process. It is as users have it, unless only strict tests are named."""
+    if config.args and all(_is_strict(each.partition("::")[0]) for each in config.args):
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+
+
+def pytest_runtest_setup(item):
+    if _is_strict(item.path) and onednn_is_on():
+        pytest.skip("needs TF_ENABLE_ONEDNN_OPTS=0")
+    if item.get_closest_marker("gpu"):
+        import tensorflow as tf
+
+        if not tf.config.list_physical_devices("GPU"):
+            pytest.skip("TensorFlow finds no GPU")
 
 
 @pytest.fixture(scope="session")

@@ -29,6 +29,5 @@ def first_sample(items: Any) -> tuple[Any, Any]:
         return items, items
     head = list(islice(items, 1))
     first = head[0] if head else None
-    return first[0] if isinstance(first, tuple) and first else first, (
-        chain(head, items) if isinstance(items, Iterator) else items
-    )
+    sample = first[0] if isinstance(first, tuple) and first else first
+    return sample, chain(head, items) if isinstance(items, Iterator) else items

@@ -13,7 +13,6 @@ import numpy as np
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.graph.nodes import Graph, Node, Ref, constant, make_node
 from jupyter_varshape.graph.prune import edited
-from jupyter_varshape.rewrite.implementations import call_by_device
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import RULES, Result
 from jupyter_varshape.symbolic.expr import symbol
@@ -22,8 +21,8 @@ _CONVOLUTIONS = ("Conv2D", "Conv3D")
 _Seen: TypeAlias = dict[Node, set[tuple[Any, ...]]]  # the input's channels, then the kernel's shape
 
 
-def with_plain_groups(graph: Graph, for_any_device: bool = False) -> Graph:
-    """For a CPU. `for_any_device` leaves it to TensorFlow to run the convolution as it is on a GPU."""
+def with_plain_groups(graph: Graph) -> Graph:
+    """The same graph, if it has none."""
     if not any(node.op in _CONVOLUTIONS for node in graph.all_nodes()):
         return graph
     seen: _Seen = defaultdict(set)
@@ -36,25 +35,20 @@ def with_plain_groups(graph: Graph, for_any_device: bool = False) -> Graph:
 
     shapes = {key: _symbolic(key, graph.nodes[name].attr("shape")) for key, name in graph.inputs.items()}
     Walk(graph, shapes, rules=dict.fromkeys(_CONVOLUTIONS, note))
-    return _rewritten(graph, seen, for_any_device)
+    return _rewritten(graph, seen)
 
 
 def _symbolic(key: str, shape: tuple[int | None, ...] | None) -> Any:
     return shape and tuple(symbol(f"{key}[{i}]") if size is None else size for i, size in enumerate(shape))
 
 
-def _rewritten(graph: Graph, seen: _Seen, for_any_device: bool) -> Graph:
+def _rewritten(graph: Graph, seen: _Seen) -> Graph:
     nodes: list[Node] = []
     has_frames = any(node.op in ("Enter", "RefEnter") for node in graph.nodes.values())
     for node in graph.nodes.values():
         if node.bodies:
-            bodies = {
-                attr: [_rewritten(body, seen, for_any_device) for body in each]
-                for attr, each in node.bodies.items()
-            }
-            nodes.append(replace(node, bodies=bodies))
-        elif node.op in _CONVOLUTIONS and for_any_device:
-            nodes += _by_device(node, seen[node])
+            bodies = {attr: [_rewritten(body, seen) for body in each] for attr, each in node.bodies.items()}
+            nodes += [replace(node, bodies=bodies)] if bodies != node.bodies else []
         elif node.op in _CONVOLUTIONS:
             # In a TensorFlow 1 loop, a node without inputs would lie outside the loop.
             nodes += [
@@ -62,17 +56,6 @@ def _rewritten(graph: Graph, seen: _Seen, for_any_device: bool) -> Graph:
                 for each in _plain(node, seen[node])
             ]
     return edited(graph, nodes) if nodes else graph
-
-
-def _by_device(node: Node, sizes: set[tuple[Any, ...]]) -> list[Node]:
-    inputs = {key: f"{node.name}/{key}" for key in ("maps_given", "kernel_given")}
-    given = {name: make_node(name, "Placeholder", dtype=node.attr("T")) for name in inputs.values()}
-    alone = replace(node, inputs=[(name, 0) for name in given], controls=())
-    on_gpu = Graph(given | {node.name: alone}, inputs, {"result": (node.name, 0)})
-    if not (plain := _plain(alone, sizes)):
-        return []
-    call = call_by_device(node.name, node.inputs, edited(on_gpu, plain), on_gpu)
-    return [replace(call, controls=node.controls)]
 
 
 def _plain(node: Node, sizes: set[tuple[Any, ...]]) -> list[Node]:

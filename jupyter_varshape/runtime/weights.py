@@ -18,7 +18,7 @@ from jupyter_varshape.rewrite.folding import fold
 from jupyter_varshape.rewrite.folding_values import Value, Values, key_of
 from jupyter_varshape.rewrite.gradients import has_own_gradients, with_own_gradients
 from jupyter_varshape.rewrite.groups import with_plain_groups
-from jupyter_varshape.rewrite.implementations import with_gpu_forms
+from jupyter_varshape.rewrite.implementations import by_device, with_gpu_forms
 from jupyter_varshape.runtime.checkpoint import Stored, read_stored
 from jupyter_varshape.runtime.loaded import LoadedGraph, computes_floats_from_sizes
 from jupyter_varshape.runtime.state import identity_of, only_read, with_resource_variables
@@ -115,16 +115,17 @@ def _read_again(source: Source, graph: Graph, name: str) -> tf.Tensor:
 @building()
 def for_saving(source: Source, graph: Graph) -> tuple[tf.Module, LoadedGraph]:
     """Unfolded. Whatever saves a function that calls the graph must also hold the module."""
-    graph = with_own_gradients(with_gpu_forms(graph, source.graph, source.library), source, in_bodies=False)
-    module, graph = tf.Module(), with_plain_groups(graph, for_any_device=True)
+    module, graph = tf.Module(), with_gpu_forms(graph, source.graph, source.library)
     if source.owner:
-        module.held = _live_trackables(source)
-        return module, LoadedGraph(source, graph, source.captures)
-    stored = read_stored(source, graph.nodes.values())
-    graph = _with_plain_values(graph, _assets_among(stored))
-    held = _rebuilt(graph, stored)
-    module.held = list(held.values())
-    return module, LoadedGraph(source, graph, held)
+        held, module.held = source.captures, _live_trackables(source)
+    else:
+        stored = read_stored(source, graph.nodes.values())
+        graph = _with_plain_values(graph, _assets_among(stored))
+        held = _rebuilt(graph, stored)
+        module.held = list(held.values())
+    if (for_cpu := with_plain_groups(graph)) is not graph:
+        graph = by_device(for_cpu, graph, held)
+    return module, LoadedGraph(source, with_own_gradients(graph, source, in_bodies=False), held)
 
 
 def _assets_among(stored: Mapping[str, Stored]) -> set[str]:

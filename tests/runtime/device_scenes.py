@@ -2,6 +2,7 @@
 
 import json
 import sys
+import warnings
 from contextlib import contextmanager
 
 import numpy as np
@@ -55,7 +56,32 @@ def run(name, heights, **options):
         found["weights"] = [each.device[-5:] for each in model.concrete(H=heights[-1], W=4).captured_inputs]
 
 
+def fit():
+    halved = tf.function(lambda x: tf.nn.space_to_depth(x, 2), [tf.TensorSpec([None, None, None, 3])])
+    model = vs.load(halved, "(N, H?, W?, 3)\nwhere H % 4 == 0\npreprocess Resize(6, 6)", device="CPU:1")
+    image = np.ones((9, 9, 3), "uint8")
+    model.resolver.load()
+    with scene("fitted"):
+        for options in {"on_mismatch": "pad"}, {"on_mismatch": "resize", "restore": True}:
+            model(image, **options)
+            assert not any(each.error for each in model.run([image] * 2, progress=False, **options))
+
+
+def live():
+    with tf.device("CPU:1"):
+        kernel = tf.Variable(KERNEL)
+    network = tf.function(lambda x: tf.nn.conv2d(x, kernel, 1, "SAME"), [tf.TensorSpec([1, 4, 4, 3])])
+    model, x = vs.load(network), np.ones((1, 4, 4, 3), "float32")
+    with warnings.catch_warnings(record=True) as caught:
+        model.reload(device="CPU:0")(x)
+    with scene("live") as found:
+        model(x)
+        found |= {"device": model.stats.device, "warning": " ".join(str(each.message) for each in caught)}
+
+
 save(sys.argv[1])
+fit()
+live()
 run("default", [5, 6])
 run("second", [5, 6], device="cpu:1")
 with tf.device("CPU:0"), vs.watch():

@@ -30,7 +30,10 @@ def scenes(tmp_path_factory):
             "logged": len(re.findall(r"Compiled \S+ \d+ times", log)),
             "placed": set(re.findall(r"\((?:Conv2D|Softsign)\): \S+device:(\w+:\d)", log)),
         }
-        assert scene["error"] < 1e-5
+        for op, device in re.findall(r"Executing op (\w+?)(?:V2)? in device \S+device:(\w+:\d)", log):
+            if not op.startswith("_"):
+                found[scene["name"]].setdefault("ops", {}).setdefault(device, set()).add(op)
+        assert scene.get("error", 0) < 1e-5
     return found
 
 
@@ -67,12 +70,51 @@ def test_an_op_that_xla_lacks_is_explained(saved):
         vs.load(folder, jit=True)(np.ones(2))
 
 
-@pytest.mark.skipif(not tf.config.list_physical_devices("GPU"), reason="no GPU is at hand")
-def test_the_gpu_is_the_default(saved):
-    kernel = tf.Variable(tf.ones([3, 3, 3, 8]))
-    folder = saved(lambda x: {"y": tf.nn.conv2d(x, kernel, 1, "VALID")}, (None, None, None, 3), kernel=kernel)
-    model = vs.load(folder, "(N, H?, W?, 3)")
-    outputs = [model(np.ones((1, size, 4, 3)))["y"] for size in (5, 6, 5)]
-    assert all(y.backing_device.endswith("GPU:0") and (y.numpy() == 27).all() for y in outputs)
-    assert (model.stats.device, model.stats.traces, model.stats.compiles) == ("GPU:0", 1, 2)
-    assert all(each.backing_device.endswith("GPU:0") for each in model.concrete(H=5, W=4).captured_inputs)
+def test_padding_cropping_and_unbatching_follow_the_device(scenes):
+    scene = scenes["fitted"]
+    assert {"Pad", "StridedSlice", "Squeeze", "ScaleAndTranslate"} <= scene["ops"]["CPU:1"]
+    assert "CPU:0" not in scene["ops"]
+
+
+def test_a_live_model_runs_where_its_variables_are(scenes):
+    scene = scenes["live"]
+    assert (scene["placed"], scene["device"]) == ({"CPU:1"}, "CPU:1")
+    assert 'tf.device("CPU:0")' in scene["warning"]
+
+
+def first_call(folder, options, **settings):
+    """In a new process. Gives its error stream, and whether GPU memory is taken only as needed."""
+    code = f"""
+import os, numpy, jupyter_varshape as vs
+for _ in range(2):
+    vs.load({str(folder)!r}, {options})(numpy.ones(2))
+print(os.environ.get("TF_FORCE_GPU_ALLOW_GROWTH"))"""
+    unset = ("TF_CPP_MIN_LOG_LEVEL", "CUDA_VISIBLE_DEVICES", "TF_FORCE_GPU_ALLOW_GROWTH")
+    environment = {name: value for name, value in os.environ.items() if name not in unset} | settings
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=True
+    )
+    return done.stderr, done.stdout.strip() == "true"
+
+
+@pytest.fixture
+def driver(tmp_path):
+    """The PATH of a machine whose driver lists a GPU that TensorFlow does not find."""
+    if os.name == "nt" or tf.config.list_physical_devices("GPU"):
+        pytest.skip("needs a shell, and no GPU")
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: Tesla T4 (UUID: GPU-1)'")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    return f"{tmp_path}:{os.environ['PATH']}"
+
+
+def test_an_unusable_gpu_is_all_that_the_first_call_tells_of(saved, driver):
+    said, is_sparing = first_call(saved(lambda x: {"y": x + 1}, (None,)), "", PATH=driver)
+    assert re.fullmatch(r".*Tesla T4, which TensorFlow cannot use.*varshape\[gpu\].*\n(  .*\n)?", said)
+    assert not is_sparing
+
+
+def test_the_cpu_spares_the_gpu_and_a_log_level_is_honoured(saved, driver):
+    folder = saved(lambda x: {"y": x + 1}, (None,))
+    said, is_sparing = first_call(folder, "device='CPU'", PATH=driver, TF_CPP_MIN_LOG_LEVEL="0")
+    assert is_sparing and "Tesla" not in said
+    assert "cuda" in said.lower() or not tf.test.is_built_with_cuda()

@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 import jupyter_varshape as vs
+from jupyter_varshape.bridge.private import uses_onednn
 
 L = keras.layers
 LAYERS = {
@@ -68,6 +69,10 @@ def test_what_only_xla_can_do_asks_for_it(saved, assert_same):
         return {"y": tf.nn.conv2d_transpose(x, random(2, 2, 4, 4), tf.shape(x), 1, dilations=2)}
 
     folder, x = saved(network, (None, None, None, 4), jit_compile=True), random(1, 5, 6, 4)
-    with pytest.raises(vs.ModelError, match="jit=True"):
-        vs.load(folder)(x, check=False)
-    assert_same(vs.load(folder, jit=True)(x, check=False), tf.function(network, jit_compile=True)(x))
+    expected = tf.function(network, jit_compile=True)(x)
+    assert_same(vs.load(folder, jit=True)(x, check=False), expected)
+    if uses_onednn():
+        assert_same(vs.load(folder)(x, check=False), expected)
+    else:
+        with pytest.raises(vs.ModelError, match="jit=True"):
+            vs.load(folder)(x, check=False)

@@ -86,3 +86,21 @@ def test_python_values_of_a_concrete_function_stay_as_traced():
     spec = tf.TensorSpec([None])
     model = vs.load(function.get_concrete_function(3, spec, a=100, b=spec))
     assert model({"x": np.ones(1), "b": np.full(1, 10.0)})["output_0"].numpy().tolist() == [93]
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_a_function_without_dtypes_takes_integers_as_integers(assert_same, dtype):
+    function, ids = tf.function(lambda ids: ids % 2, autograph=False), np.array([[16777217, 4]], dtype)
+    model = vs.load(function, "(N, T?)")
+    for given in ids, tf.constant(ids), np.array([[2.5]], "float32"):
+        assert_same(model(given), {"output_0": function(given)})
+    for source in ids, iter(ids), tf.data.Dataset.from_tensor_slices(ids):
+        [result] = model.run(source, progress=False)
+        assert_same(result.outputs, {"output_0": function(ids)[0]})
+    assert model.stats.calls == 6
+
+
+def test_a_function_that_takes_only_one_kind_of_number():
+    ids = np.array([[2, 0]])
+    for function in (lambda x: tf.gather([1.0, 5, 9], x)), (lambda x: x * tf.constant(4.0) + 1):
+        assert vs.load(function, "(N, T?)")(ids)["output_0"].numpy().tolist() == [[9, 1]]

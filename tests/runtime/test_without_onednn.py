@@ -1,8 +1,5 @@
-"""oneDNN is chosen once for a process, and the other tests turn it off, so these scenes get their own."""
+"""New shapes run on plain kernels, and give what oneDNN gives."""
 
-import os
-import subprocess
-import sys
 import tempfile
 
 import numpy as np
@@ -10,6 +7,7 @@ import pytest
 import tensorflow as tf
 
 import jupyter_varshape as vs
+from jupyter_varshape.bridge.private import uses_onednn
 
 RANDOM = np.random.default_rng(0)
 KERNEL, DEPTHWISE, GROUPED, BIAS = (
@@ -38,8 +36,8 @@ def only_onednn(x):
     return {"y": tf.nn.conv3d(layer(x)[:, None], KERNEL[None], [1] * 5, "SAME", dilations=[1, 1, 2, 2, 1])}
 
 
-def scenes():
-    for function, is_plain in [(mixed, True), (only_onednn, False)]:
+def test_new_shapes_give_what_the_function_gives():
+    for function, is_plain in [(mixed, True), (only_onednn, False)][: 1 + uses_onednn()]:
         serve = tf.function(function, [tf.TensorSpec([None, None, None, 4])], autograph=False)
         with tempfile.TemporaryDirectory() as folder:
             tf.saved_model.save(tf.Module(), folder, serve.get_concrete_function())
@@ -49,8 +47,10 @@ def scenes():
                 found = model(x)
                 for key, truth in serve(x).items():
                     np.testing.assert_allclose(found[key], truth, atol=1e-4 * np.abs(truth).max())
-        assert bool(model.resolver._generic.function.without_onednn) == is_plain
+        assert bool(model.resolver._generic.function.without_onednn) == (is_plain and uses_onednn())
 
+
+def test_errors_and_gradients_are_as_usual():
     model = vs.load(tf.function(lambda x: layer(x, "VALID"), [tf.TensorSpec([None, None, None, 4])]))
     with pytest.raises(vs.ModelError, match=r"cannot run .* at \S*Conv2D"):
         model(np.zeros((1, 1, 1, 4), "float32"), check=False)
@@ -59,17 +59,3 @@ def scenes():
         tape.watch(x)
         y = vs.load(tf.function(layer, [tf.TensorSpec([None, None, None, 4])]))(x)["output_0"]
     np.testing.assert_allclose(tape.gradient(y, x)[0, 4, 4], KERNEL.sum((0, 1, 3)), rtol=1e-4)
-
-
-def test_new_shapes_give_on_plain_kernels_what_onednn_gives():
-    environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1"}
-    done = subprocess.run([sys.executable, __file__], env=environment, capture_output=True, text=True)
-    if done.stdout.strip() == "absent":
-        pytest.skip("this TensorFlow is built without oneDNN")
-    assert done.returncode == 0, done.stderr
-
-
-if __name__ == "__main__":
-    from jupyter_varshape.bridge.private import uses_onednn
-
-    scenes() if uses_onednn() else print("absent")
