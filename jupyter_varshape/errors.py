@@ -8,6 +8,9 @@ from typing import NamedTuple
 class VarshapeError(Exception):
     """The base of the family."""
 
+    # Inside a tf.function, AutoGraph raises an error of its own in place of one with another constructor.
+    __init__ = Exception.__init__
+
     def _render_traceback_(self) -> list[str]:
         # IPython shows this in place of a traceback, which would only bury the message.
         return [f"{type(self).__name__}: {self}"]

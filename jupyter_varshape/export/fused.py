@@ -5,12 +5,18 @@ from typing import Any
 
 import tensorflow as tf
 
-from jupyter_varshape.data.graph_decode import decode_in_graph, require
+from jupyter_varshape.data.graph_bytes import require
+from jupyter_varshape.data.graph_decode import decode_in_graph
 from jupyter_varshape.errors import ModelError
 from jupyter_varshape.pipeline.pipeline import Pipeline
 from jupyter_varshape.spec.steps import Decode
 
 SIZE_SUFFIX = "_size"
+
+
+def is_fused(pipeline: Pipeline) -> bool:
+    """Volumes and recordings keep their size, so their steps take the batch as it is."""
+    return bool(pipeline.steps and pipeline.inputs.image)
 
 
 class FusedImages:
@@ -24,7 +30,7 @@ class FusedImages:
         if not self._decodes:
             self.specs[self._image] = tf.TensorSpec([None, None, None, self._port.channels], tf.float32)
             self.specs[_size_name(self._image, pipeline.inputs)] = tf.TensorSpec([None, 2], tf.int32)
-        for name, port in pipeline.inputs.items():
+        for name, port in pipeline.supplied.items():
             if name != self._image:
                 lengths = port.shape and [
                     None if r == "N" else n for r, n in zip(port.roles, fed[name].shape, strict=True)
@@ -91,7 +97,7 @@ class FusedImages:
     def _one(self, inputs: Mapping[str, tf.Tensor], row: tf.Tensor) -> dict[str, tf.Tensor]:
         pipeline, image = self._pipeline, inputs[self._image][row]
         if self._decodes:
-            image = decode_in_graph(image, pipeline.color, pipeline.options.max_pixels)
+            image = decode_in_graph(image, pipeline.decoder(self._image))
         else:
             size = inputs[self._image + SIZE_SUFFIX][row]
             fits = tf.reduce_all((size > 0) & (size <= tf.shape(image)[:2]))
@@ -104,7 +110,7 @@ class FusedImages:
             name: inputs[name]
             if port.batch_axis is None
             else tf.gather(inputs[name], [row], axis=port.batch_axis)
-            for name, port in pipeline.inputs.items()
+            for name, port in pipeline.supplied.items()
             if name != self._image
         }
         return pipeline.unbatched(pipeline(sample, [image[tf.newaxis]]))

@@ -15,7 +15,7 @@ from jupyter_varshape.data.sources import PathLike
 from jupyter_varshape.errors import ModelError
 from jupyter_varshape.export.extra_assets import copy_extra_assets
 from jupyter_varshape.export.replacing import replacing
-from jupyter_varshape.export.serving import add_signature
+from jupyter_varshape.export.serving import save_with_signature
 from jupyter_varshape.export.warm_up import warm_up_shapes, write_warm_up
 from jupyter_varshape.paths import AnyPath, locate
 from jupyter_varshape.pipeline.pipeline import Pipeline
@@ -33,8 +33,7 @@ def export(pipeline: Pipeline, path: PathLike, overwrite: bool, warm_up: object)
         with replacing(target, overwrite, source.path) as folder, _quiet():
             with uninterrupted():
                 module, program = for_saving(source, graph)
-                signature = add_signature(module, pipeline.for_export(program))
-                tf.saved_model.save(module, str(folder), signatures=signature)
+                save_with_signature(module, pipeline.for_export(program), folder)
             if requests:
                 write_warm_up(folder, pipeline, requests)
             for left_out in copy_extra_assets(source.path, folder):

@@ -13,7 +13,7 @@ from PIL import Image
 from jupyter_varshape.bridge.failures import cause_of
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.export.extra_assets import EXTRA_ASSETS, WARM_UP_FILE
-from jupyter_varshape.export.fused import SIZE_SUFFIX
+from jupyter_varshape.export.fused import SIZE_SUFFIX, is_fused
 from jupyter_varshape.pipeline.pipeline import Pipeline
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -30,7 +30,7 @@ def warm_up_shapes(pipeline: Pipeline, sizes: object) -> list[Shapes]:
             f'warm_up must be a list of at most {_MOST_REQUESTS:,} sizes, such as [{{"H": 256, "W": 256}}].'
         )
     given = map(analysis.accepted.read, listed)
-    if pipeline.options.on_mismatch == "error" and not pipeline.steps:
+    if pipeline.options.on_mismatch == "error" and not is_fused(pipeline):
         return [analysis.shapes_to_run(each) for each in given]
     # This export also takes sizes that the model does not.
     shapes = (analysis.input_shapes(analysis.accepted.complete(each)) for each in given)
@@ -48,7 +48,7 @@ def write_warm_up(export: Path, pipeline: Pipeline, requests: list[Shapes]) -> N
     ):
         signature = tf.compat.v1.saved_model.load(session, ["serve"], str(nearby)).signature_def[_SIGNATURE]
         for shapes in requests:
-            given = _raw_images(pipeline, shapes, signature) if pipeline.steps else {}
+            given = _raw_images(pipeline, shapes, signature) if is_fused(pipeline) else {}
             inputs = {
                 name: given[name] if name in given else _zeros(info.dtype, shapes[name])
                 for name, info in signature.inputs.items()

@@ -94,9 +94,14 @@ def real(length: Any) -> Any:
 
 
 def _bordered(tensor: tf.Tensor, axis: int, before: Any, after: Any, value: Any) -> tf.Tensor:
-    widths = [[before, after] if each == axis else [0, 0] for each in range(tensor.shape.rank)]
-    filler = (value or "") if tensor.dtype == tf.string else tf.cast(value, tensor.dtype)
-    return tf.pad(tensor, widths, constant_values=filler)
+    """Past tf.pad with widths that are tensors, converters no longer know the other axes' lengths."""
+    shape = shape_of(tensor)
+    filler = tf.constant(value or "") if tensor.dtype == tf.string else tf.cast(value, tensor.dtype)
+
+    def border(length: Any) -> list[tf.Tensor]:
+        return [] if _same(length, 0) else [tf.fill([*shape[:axis], length, *shape[axis + 1 :]], filler)]
+
+    return tf.concat([*border(before), tensor, *border(after)], axis)
 
 
 def _same(first: Any, second: Any) -> bool:

@@ -1,37 +1,52 @@
 """`model(x)`: one batch, or one sample, from the user's hands to the pipeline and back."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from PIL import Image
 
+from jupyter_varshape.analysis.port import Port
 from jupyter_varshape.data.graph_decode import decode_in_graph
-from jupyter_varshape.data.item import image_pixels
+from jupyter_varshape.data.item import Item
 from jupyter_varshape.data.sources import images_given
 from jupyter_varshape.errors import InputError
+from jupyter_varshape.paths import locate
 from jupyter_varshape.pipeline.inputs import Inputs
 from jupyter_varshape.pipeline.pipeline import Pipeline
-from jupyter_varshape.pipeline.prepare.dtypes import as_input
-from jupyter_varshape.pipeline.prepare.preprocess import from_layout, stacks_of
+from jupyter_varshape.pipeline.prepare.preprocess import from_layout, rearranged, stacks_of
+from jupyter_varshape.pipeline.results import Outputs
 from jupyter_varshape.spec.steps import size_after
 
+_FILES = (bytes, str, os.PathLike)
 
-def call(pipeline: Pipeline, given: Any) -> dict[str, tf.Tensor]:
-    named, image = _named(given, pipeline.inputs), pipeline.inputs.image
+
+def _call(pipeline: Pipeline, given: Any) -> dict[str, tf.Tensor]:
+    pipeline = pipeline.for_data(given)
+    named, image, main = _named(given, pipeline.supplied), pipeline.supplied.image, pipeline.supplied.main
     if image and (pipeline.steps or pipeline.options.source_layout or _holds_pictures(named[image])):
         value = named.pop(image)
         is_tensor = isinstance(value, tf.Tensor) and (
             value.dtype != tf.string or tf.is_symbolic_tensor(value)
         )
         on_image = _on_tensor if is_tensor else _on_images
-        outputs, is_batch = on_image(pipeline, value, _batched(pipeline, named)[0])
+        outputs, is_batch = on_image(pipeline, image, value, _batched(named, pipeline)[0])
     else:
-        inputs, is_batch = _batched(pipeline, named)
+        inputs, is_batch = _batched(named, pipeline)
         outputs = pipeline(inputs)
-    return outputs if is_batch else pipeline.unbatched(outputs)
+        if main:
+            outputs.originals[0].read = partial(_first_sample, inputs[main], pipeline.inputs[main])
+    if not is_batch:
+        outputs.update(pipeline.unbatched(outputs))
+    return outputs if tf.executing_eagerly() else dict(outputs)
+
+
+# Inside the user's tf.function, AutoGraph would rewrite all of the pipeline.
+call: Callable[[Pipeline, Any], dict[str, tf.Tensor]] = tf.autograph.experimental.do_not_convert(_call)
 
 
 def _named(given: Any, ports: Inputs) -> dict[str, Any]:
@@ -47,12 +62,14 @@ def _named(given: Any, ports: Inputs) -> dict[str, Any]:
     return dict.fromkeys(ports, given)
 
 
-def _batched(pipeline: Pipeline, named: Mapping[str, Any]) -> tuple[dict[str, Any], bool]:
-    """The inputs in the model's dtypes and with a batch axis, and whether they came with it."""
+def _batched(named: Mapping[str, Any], pipeline: Pipeline) -> tuple[dict[str, Any], bool]:
+    """The inputs as arrays with a batch axis, and whether they came with it."""
     inputs, is_single, is_batch = {}, False, False
     for name, given in named.items():
         port = pipeline.inputs[name]
-        value = as_input(given, port.dtype, name)
+        if type(given) is not np.ndarray and port.dtype != "string":
+            given = _read_files(given, name, pipeline)
+        value = pipeline.as_array(name, given)
         if port.batch_axis is not None:
             if len(value.shape) == len(port.roles) - 1:
                 with pipeline.beside(value):
@@ -63,33 +80,59 @@ def _batched(pipeline: Pipeline, named: Mapping[str, Any]) -> tuple[dict[str, An
     return inputs, is_batch or not is_single
 
 
-def _on_images(pipeline: Pipeline, value: Any, others: dict[str, Any]) -> tuple[dict[str, tf.Tensor], bool]:
-    options, (_, port) = pipeline.options, pipeline.inputs.require_image("Preprocessing")
-    items, is_batch = images_given(value, pipeline.array_layout, options.max_pixels)
-    images = [image_pixels(item, pipeline.color, options.max_pixels) for item in items]
-    steps = () if options.restore else pipeline.steps
+def _read_files(given: Any, name: str, pipeline: Pipeline) -> Any:
+    """A volume, a recording or an array in a file, or a batch of them. Anything else stays as it is."""
+    if isinstance(given, _FILES):
+        return pipeline.decoder(name).decode(Item(0, given if isinstance(given, bytes) else locate(given)))
+    if not (isinstance(given, list | tuple) and given and all(isinstance(each, _FILES) for each in given)):
+        return given
+    samples, axis = [_read_files(each, name, pipeline) for each in given], pipeline.inputs[name].batch_axis
+    if axis is None or len({sample.shape for sample in samples}) > 1:
+        raise InputError(f"The files for {name} cannot share a batch. Use run().")
+    return np.stack(samples, axis)
+
+
+def _on_images(pipeline: Pipeline, name: str, value: Any, others: dict[str, Any]) -> tuple[Outputs, bool]:
+    decoder = pipeline.decoder(name)
+    items, is_batch = images_given(value, decoder.layout, decoder.max_pixels)
+    for item in items:
+        pipeline.require_raw(item.data)
+    images = list(map(decoder.decode, items))
+    steps = () if pipeline.options.restore else pipeline.steps
     share_a_batch = len({(size_after(steps, *image.shape[:2]), image.shape[2]) for image in images}) == 1
     if not share_a_batch and others:
         raise InputError("The images differ in size, so they cannot share a batch. Use run().")
-    groups = [images] if share_a_batch and port.batch_axis is not None else [[each] for each in images]
+    groups = (
+        [images]
+        if share_a_batch and pipeline.inputs[name].batch_axis is not None
+        else [[each] for each in images]
+    )
     results = [pipeline(others, stacks_of(group)) for group in groups]
-    return results[0] if len(results) == 1 else _joined(pipeline, results), is_batch
+    shared = (result.originals[0] for result, group in zip(results, groups, strict=True) for _ in group)
+    originals = [
+        replace(original, raw_size=image.shape[:2], read=partial(decoder.decode, item))
+        for original, image, item in zip(shared, images, items, strict=True)
+    ]
+    return Outputs(results[0] if len(results) == 1 else _joined(pipeline, results), originals), is_batch
 
 
-def _on_tensor(pipeline: Pipeline, image: Any, others: dict[str, Any]) -> tuple[dict[str, tf.Tensor], bool]:
+def _on_tensor(pipeline: Pipeline, name: str, image: Any, others: dict[str, Any]) -> tuple[Outputs, bool]:
     """With ops alone, which serves inside a tf.function and lets gradients through."""
     if image.dtype != tf.string:
-        order = pipeline.array_layout.of(tuple(image.shape))
+        pipeline.require_raw(image)
+        order = pipeline.decoder(name).layout.of(tuple(image.shape))
     elif image.shape.rank == 0:
-        image, order = decode_in_graph(image, pipeline.color, pipeline.options.max_pixels), "HWC"
+        image, order = decode_in_graph(image, pipeline.decoder(name)), "HWC"
     else:
         raise InputError("Inside a tf.function, give one encoded image at a time, as a scalar string.")
     with pipeline.beside(image):
-        pixels = from_layout(image, order)
-    return pipeline(others, [pixels]), "N" in order
+        batch = from_layout(image, order)
+    outputs = pipeline(others, [batch])
+    outputs.originals[0].read = lambda: batch[0].numpy()
+    return outputs, "N" in order
 
 
-def _joined(pipeline: Pipeline, results: list[dict[str, tf.Tensor]]) -> dict[str, tf.Tensor]:
+def _joined(pipeline: Pipeline, results: list[Outputs]) -> dict[str, tf.Tensor]:
     joined = {}
     for name, port in pipeline.outputs.items():
         parts = [outputs[name] for outputs in results]
@@ -103,6 +146,11 @@ def _joined(pipeline: Pipeline, results: list[dict[str, tf.Tensor]]) -> dict[str
     return joined
 
 
+def _first_sample(batch: Any, port: Port) -> Any:
+    sample = batch if port.batch_axis is None else np.take(batch, 0, port.batch_axis)
+    return np.asarray(rearranged(sample, port.layout.replace("N", ""), "HWC") if port.layout else sample)
+
+
 def _holds_pictures(value: Any) -> bool:
     if type(value) is np.ndarray:
         return value.dtype.kind in "OSU"
@@ -111,4 +159,4 @@ def _holds_pictures(value: Any) -> bool:
     if isinstance(value, list | tuple):
         shapes = {tuple(each.shape) for each in value if hasattr(each, "shape")}
         return len(shapes) > 1 or any(map(_holds_pictures, value[:1]))
-    return isinstance(value, tf.RaggedTensor | bytes | str | os.PathLike | Image.Image)
+    return isinstance(value, (*_FILES, tf.RaggedTensor, Image.Image))

@@ -1,10 +1,11 @@
 """A model's inputs in the user's layout: where each size is read, and which of them takes images."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias
 
 from jupyter_varshape.analysis.port import Port
+from jupyter_varshape.data.file_axes import axes_taken
 from jupyter_varshape.errors import InputError, VarshapeError
 from jupyter_varshape.symbolic.expr import Expr
 from jupyter_varshape.symbolic.terms import symbols_of
@@ -39,6 +40,20 @@ class Inputs(dict[str, Port]):
         """The input that takes images, if just one does."""
         names = [name for name, port in self.items() if port.layout]
         return names[0] if len(names) == 1 else None
+
+    @cached_property
+    def main(self) -> str | None:
+        """The input that stands for a sample: the image, or the only volume or recording, or the first."""
+        return self.image or self.stepped or next(iter(self), None)
+
+    @cached_property
+    def stepped(self) -> str | None:
+        """The input that preprocessing can be for."""
+        names = [name for name, port in self.items() if port.dtype != "string" and axes_taken(port)[0]]
+        return self.image or (names[0] if len(names) == 1 else None)
+
+    def without(self, names: Collection[str]) -> "Inputs":
+        return Inputs({name: port for name, port in self.items() if name not in names}) if names else self
 
     def require_image(self, subject: str, error: type[VarshapeError] = InputError) -> tuple[str, Port]:
         if self.image is None:

@@ -7,7 +7,7 @@ from typing import Any
 from jupyter_varshape.analysis.layout import SPATIAL
 from jupyter_varshape.analysis.port import Port
 from jupyter_varshape.data.arguments import require_choice, require_count, require_flag
-from jupyter_varshape.data.decode import MAX_PIXELS
+from jupyter_varshape.data.readers.stored import MAX_PIXELS
 from jupyter_varshape.errors import InputError, not_among
 from jupyter_varshape.pipeline.axis_ops import PAD_MODES
 from jupyter_varshape.pipeline.inputs import Inputs
@@ -22,7 +22,9 @@ class Options:
 
     on_mismatch: str = "error"
     restore: bool = False
-    preprocess: bool = True
+    preprocess: bool | None = None  # the steps are applied, unless they have been
+    postprocess: bool = True
+    constants: Mapping[str, Any] | None = None
     check: bool = True
     pad_mode: str | Mapping[str, str] = "constant"
     pad_value: Any = 0
@@ -32,8 +34,12 @@ class Options:
     def validate(self, inputs: Inputs) -> None:
         require_choice("on_mismatch", self.on_mismatch, ON_MISMATCH)
         require_count("max_pixels", self.max_pixels)
-        for flag in ("restore", "preprocess", "check"):
+        for flag in ("restore", "postprocess", "check"):
             require_flag(flag, getattr(self, flag))
+        if self.preprocess is not None:
+            require_flag("preprocess", self.preprocess)
+        if not isinstance(self.constants, Mapping | None):
+            raise InputError('constants= takes a dict by input, as in {"min_size": 40}.')
         if self.source_layout:
             inputs.require_image("source_layout=")
         if self.restore and not any(role in SPATIAL for port in inputs.values() for role in port.roles):

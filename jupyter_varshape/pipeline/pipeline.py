@@ -4,26 +4,35 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
+from dataclasses import replace
 from functools import cache, partial
+from threading import Event
 from typing import Any, NamedTuple, Self
 
 import tensorflow as tf
 
 from jupyter_varshape.analysis.analysis import Analysis
-from jupyter_varshape.data.layout import CANONICAL, ArrayLayout
-from jupyter_varshape.errors import ShapeError
+from jupyter_varshape.data.decoder import Decoder
+from jupyter_varshape.data.prepared import is_prepared
+from jupyter_varshape.errors import InputError, ShapeError
 from jupyter_varshape.pipeline.axis_ops import shape_of, squeeze
 from jupyter_varshape.pipeline.finish.crops import cropped
-from jupyter_varshape.pipeline.finish.framing import framings
-from jupyter_varshape.pipeline.finish.overlay import masked, overlays, restored
+from jupyter_varshape.pipeline.finish.original import Original, Route
+from jupyter_varshape.pipeline.finish.overlay import restored
+from jupyter_varshape.pipeline.finish.postprocess import postprocess
 from jupyter_varshape.pipeline.inputs import Inputs, ShapeKey
 from jupyter_varshape.pipeline.options import Options, read_options
-from jupyter_varshape.pipeline.prepare.dtypes import as_input
+from jupyter_varshape.pipeline.outputs import Postprocessing, postprocessing
+from jupyter_varshape.pipeline.prepare.constants import read_constants, with_constants
+from jupyter_varshape.pipeline.prepare.dtypes import as_input, as_numbers
 from jupyter_varshape.pipeline.prepare.fitting import Fit, Fitter, fitted
 from jupyter_varshape.pipeline.prepare.guard import guarded
-from jupyter_varshape.pipeline.prepare.preprocess import preprocess
+from jupyter_varshape.pipeline.prepare.preprocess import preprocess, preprocess_in_layout
+from jupyter_varshape.pipeline.results import Outputs
 from jupyter_varshape.runtime.resolver import Resolver
-from jupyter_varshape.spec.steps import Decode, Step
+from jupyter_varshape.spec.steps import Batchify, Decode, DecodeAudio
+
+Network = Callable[[Mapping[str, Any]], dict[str, tf.Tensor]]
 
 
 class Batch(NamedTuple):
@@ -33,52 +42,74 @@ class Batch(NamedTuple):
 
 
 class Pipeline:
-    """Each stage works on arrays, on tensors, and while a function is traced with open sizes."""
+    """Each stage works on arrays, on tensors, and while a function is traced with open sizes.
+
+    `inputs` are all the network's, and `supplied` those that are no constants. `outputs` are as they end.
+    """
 
     def __init__(self, analysis: Analysis, resolver: Resolver, step_notes: Sequence[str]) -> None:
-        self.analysis, self.resolver = analysis, resolver
-        self.inputs, self.outputs = Inputs(analysis.inputs), analysis.outputs
-        self.options = Options()
-        self.steps: Sequence[Step] = analysis.steps
+        self.analysis, self.resolver, self.inputs = analysis, resolver, Inputs(analysis.inputs)
         self.fitter = cache(partial(Fitter, analysis, self.inputs))
-        self._exported: Callable[[Mapping[str, Any]], dict[str, tf.Tensor]] | None = None
-        self._step_notes, self._said = step_notes, set[str]()
+        self._postprocessing = postprocessing(analysis)
+        self._exported: Network | None = None
+        self._step_notes, self._said, self._has_dataset = step_notes, set[str](), Event()
+        self._choose(Options())
+
+    def _choose(self, options: Options) -> None:
+        self.options, self._fitter = options, self.fitter(options.on_mismatch)
+        self.constants = read_constants(options.constants or {}, self.inputs)
+        self.supplied = self.inputs.without(self.constants)
+        if self.analysis.steps and self.inputs.stepped in self.constants:
+            raise InputError(
+                f"The preprocess line is for {self.inputs.stepped}. Take that out of constants=."
+            )
+        self.steps = () if options.preprocess is False else self.analysis.steps
+        steps_after = self._postprocessing if options.postprocess else {}
+        self.outputs = self.analysis.outputs | {
+            name: each.port_after(self.analysis.outputs[name]) for name, each in steps_after.items()
+        }
+        self.route = Route(self.analysis, self.supplied.main, self.steps, steps_after, options.restore)
 
     def with_options(self, options: Mapping[str, Any]) -> Self:
         """One that shares all that this one has worked out, and what it has warned of."""
         chosen = copy(self) if options else self
         if options:
-            chosen.options = read_options(options, self.inputs)
-            chosen.steps = self.analysis.steps if chosen.options.preprocess else ()
-            self.fitter(chosen.options.on_mismatch)
+            chosen._choose(read_options(options, self.inputs))
         if chosen.steps:
             self.warn_once(self._step_notes)
         return chosen
 
-    def for_export(self, network: Callable[[Mapping[str, Any]], dict[str, tf.Tensor]]) -> Self:
+    def for_data(self, data: object) -> Self:
+        """Without the steps, if `data` is known to have been through them."""
+        if not (self.steps and is_prepared(_leading(data, self.supplied.main), self.steps)):
+            return self
+        skipping = copy(self)
+        skipping._choose(replace(self.options, preprocess=False))
+        return skipping
+
+    def for_export(self, network: Network) -> Self:
         """One that executes `network`, and leaves all sizes for the graph to check."""
         exported = copy(self)
         exported._exported = network
         return exported
 
-    def __call__(self, inputs: Mapping[str, Any], pixels: Sequence[Any] = ()) -> dict[str, Any]:
+    def __call__(self, inputs: Mapping[str, Any], pixels: Sequence[Any] = ()) -> Outputs:
         batch = self.prepare(inputs, pixels)
-        raw_size = shape_of(pixels[0])[1:3] if pixels else ()
-        return self.finish(self.execute(batch), batch.fit, raw_size)
+        original = Original(self.route, batch.fit, shape_of(pixels[0])[1:3] if pixels else ())
+        return Outputs(self.finish(self.execute(batch), original), [original])
 
     def prepare(self, inputs: Mapping[str, Any], pixels: Sequence[Any] = (), fit: Fit | None = None) -> Batch:
-        """`pixels` are (N, H, W, C) stacks for the image input, which the steps bring to one size."""
-        if pixels:
-            name, port = self.inputs.require_image("Preprocessing")
-            pixels = pixels if self.steps else [as_input(stack, port.dtype, name) for stack in pixels]
-            with self.beside(pixels[0]):
-                parts = [preprocess(stack, self.steps, str(port.layout), port.dtype) for stack in pixels]
-                image = parts[0] if len(parts) == 1 else tf.concat(parts, port.batch_axis)
-            inputs = {**inputs, name: image}
+        """`inputs` are from `as_array`, with a batch axis. `pixels` are (N, H, W, C) stacks for the image."""
+        if pixels or self.steps:
+            with self.beside(pixels[0] if pixels else inputs[str(self.supplied.main)]):
+                inputs = self._preprocessed(inputs, pixels)
+        if self.constants:
+            with self._placed(on_device=False):
+                inputs = with_constants(inputs, self.constants, self.inputs)
         is_open = not tf.executing_eagerly() and (self._exported or not all(map(_is_sized, inputs.values())))
         if is_open:
-            shapes = {name: shape_of(each) for name, each in inputs.items() if self.inputs[name].shape}
-            fit = self.fitter(self.options.on_mismatch).of_tensors(shapes)
+            shapes = {name: shape_of(inputs[name]) for name, port in self.inputs.items() if port.shape}
+            fit = self._fitter.of_tensors(shapes)
         elif fit is None:
             fit = self.fit(tuple([tuple(inputs[name].shape) for name in self.inputs]))
         if fit.refusal:
@@ -96,23 +127,17 @@ class Pipeline:
         """The network alone. `recurs` says that inputs of these shapes are likely to come again."""
         return self._exported(batch.inputs) if self._exported else self.resolver(batch.inputs, recurs)
 
-    def finish(self, outputs: dict[str, Any], fit: Fit, raw_size: Sequence[Any]) -> dict[str, Any]:
-        """For samples whose images had one `raw_size` before the steps."""
-        if fit.crops:
+    def finish(self, outputs: dict[str, Any], original: Original) -> dict[str, Any]:
+        """Crops, restores and postprocesses the outputs of samples whose originals are of one size."""
+        if original.fit and original.fit.crops:
             with self.beside(next(iter(outputs.values()))):
-                outputs = cropped(outputs, fit.crops)
-        if self.options.restore:
-            with self._placed(on_device=False):
-                outputs = self._restored(outputs, fit, raw_size)
+                outputs = cropped(outputs, original.fit.crops)
+        restores, steps = self.options.restore, self.route.postprocessing
+        for name in outputs if restores else steps:
+            with self._placed(on_device=False) if restores else self.beside(outputs[name]):
+                output, masks = restored(outputs[name], original.overlays(name) if restores else ())
+                outputs[name] = postprocess(output, steps.get(name, Postprocessing()), masks)
         return outputs
-
-    def _restored(self, outputs: dict[str, Any], fit: Fit, raw_size: Sequence[Any]) -> dict[str, Any]:
-        framed = {name: framings(name, self.inputs[name], fit, self.steps, raw_size) for name in fit.given}
-        sizes = self.inputs.sizes_in(fit.fed)
-        return {
-            name: masked(*restored(tensor, overlays(self.analysis, name, sizes, framed)))
-            for name, tensor in outputs.items()
-        }
 
     def beside(self, value: Any) -> AbstractContextManager[Any]:
         """Where to work on it, so that data crosses to the model's device once and comes back once."""
@@ -126,6 +151,29 @@ class Pipeline:
         device = self.resolver.placement
         return tf.device(device if on_device or device.startswith("CPU") else "CPU:0")  # type: ignore[no-any-return]
 
+    def fit(self, shapes: ShapeKey) -> Fit:
+        fit = self._fitter.of_numbers(shapes)
+        return Fit(fit.given, fit.given) if fit.refusal and not self.options.check else fit
+
+    def decoder(self, name: str) -> Decoder:
+        """Files are decoded as the spec says, even where the other steps are left out."""
+        make = partial(
+            Decoder.for_input,
+            self.inputs[name],
+            max_pixels=self.options.max_pixels,
+            source_layout=self.options.source_layout,
+        )
+        if self.steps:
+            return make(self.steps if name == self.supplied.main else ())
+        decoding = [step for step in self.analysis.steps if isinstance(step, Decode | DecodeAudio)]
+        return replace(make(decoding), layout=make().layout)
+
+    def as_array(self, name: str, value: Any) -> Any:
+        """In the input's dtype, unless it has yet to go through the steps."""
+        if self.steps and name == self.supplied.main:
+            return self.decoder(name).to_depth(as_numbers(value, name))
+        return as_input(value, self.inputs[name].dtype, name)
+
     def unbatched(self, outputs: Mapping[str, Any]) -> dict[str, Any]:
         """Those of one sample. An output with more rows than one keeps them."""
         alone = dict(outputs)
@@ -135,30 +183,48 @@ class Pipeline:
                     alone[name] = squeeze(each, axis)
         return alone
 
-    def fit(self, shapes: ShapeKey) -> Fit:
-        fit = self.fitter(self.options.on_mismatch).of_numbers(shapes)
-        return Fit(fit.given, fit.given) if fit.refusal and not self.options.check else fit
+    def note_dataset(self) -> None:
+        """From now on, there are images about that have been through the steps."""
+        if not all(isinstance(step, Decode | Batchify) for step in self.steps):
+            self._has_dataset.set()
 
-    @property
-    def array_layout(self) -> ArrayLayout:
-        """Arrays come in the declared layout, but as (H, W, C) if they have yet to go through steps."""
-        _, port = self.inputs.require_image("Reading images")
-        return ArrayLayout(
-            self.options.source_layout, CANONICAL if self.steps else port.layout, port.channels
-        )
-
-    @property
-    def color(self) -> str:
-        """That of `Decode`. Without one it is RGB, or grey for a model that takes one channel."""
-        _, port = self.inputs.require_image("Reading images")
-        declared = (step.color for step in self.analysis.steps if isinstance(step, Decode))
-        return next(declared, None) or ("gray" if port.channels == 1 else "rgb")
+    def require_raw(self, image: Any) -> None:
+        """A batch of a dataset loses its mark in NumPy, in arithmetic and in a tf.function."""
+        if self._has_dataset.is_set() and self.options.preprocess is None and hasattr(image, "dtype"):
+            name, port = self.supplied.require_image("Preprocessing")
+            if image.dtype.name == port.dtype and "float" in port.dtype:
+                raise InputError(
+                    f"{name} is given as {port.dtype}, as vs.images(model=) gives it, so it may have been "
+                    "through the steps already. Pass preprocess=False if it has, and preprocess=True if not."
+                )
 
     def warn_once(self, messages: Iterable[str]) -> None:
         for message in messages:
             if message not in self._said:
                 self._said.add(message)
                 warnings.warn(message, stacklevel=2)
+
+    def _preprocessed(self, inputs: Mapping[str, Any], pixels: Sequence[Any]) -> dict[str, Any]:
+        name = str(self.supplied.main)
+        port, to_depth = self.inputs[name], self.decoder(name).to_depth
+
+        def checked(values: Any) -> Any:
+            """Steps round floats for a model that takes integers, but no integer is to be clipped."""
+            values = to_depth(values)
+            may_differ = self.steps and "float" in values.dtype.name + port.dtype
+            return values if may_differ else as_input(values, port.dtype, name)
+
+        if not pixels:
+            return {**inputs, name: preprocess_in_layout(checked(inputs[name]), self.steps, port)}
+        parts = [preprocess(checked(stack), self.steps, str(port.layout), port.dtype) for stack in pixels]
+        return {**inputs, name: parts[0] if len(parts) == 1 else tf.concat(parts, port.batch_axis)}
+
+
+def _leading(data: Any, main: str | None) -> object:
+    """The main input in a dict, and the first in a list or in a pair of images and labels."""
+    while isinstance(data, Mapping) or (isinstance(data, list | tuple) and data):
+        data = data.get(main) if isinstance(data, Mapping) else data[0]
+    return data
 
 
 def _is_sized(value: Any) -> bool:

@@ -1,13 +1,44 @@
-"""What a run gives: a result for each item, and a summary."""
+"""What a call gives, and what a run does: a result for each item, and a summary."""
 
 from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import inf
 from typing import Any
 
-from numpy.typing import NDArray
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from jupyter_varshape.errors import InputError
+from jupyter_varshape.pipeline.finish.original import Original
 
 _FAILURES_SHOWN = 5
+_NAMES_SHOWN = 3
+
+
+class Outputs(dict[str, Any]):
+    """A call's tensors by name. `originals` has one for each image of a list, or else one for all samples."""
+
+    def __init__(
+        self, tensors: Mapping[str, Any] | Iterable[tuple[str, Any]] = (), originals: Sequence[Original] = ()
+    ) -> None:
+        super().__init__(tensors)
+        self.originals = originals or [Original()]
+
+    def to_original(
+        self, coordinates: ArrayLike, order: str = "yxyx", normalized: bool = False
+    ) -> NDArray[Any]:
+        """As a result's. For images of different sizes, the first axis of `coordinates` is the batch."""
+        if len({tuple(each.raw_size) for each in self.originals}) == 1:
+            return self.originals[0].coordinates(coordinates, order, normalized)
+        rows = np.asarray(coordinates)
+        if rows.ndim < 2 or len(rows) != len(self.originals):
+            raise InputError(
+                f"The {len(self.originals)} images differ in size, but the coordinates have shape "
+                f"{rows.shape}. Give them with the batch as their first axis."
+            )
+        pairs = zip(self.originals, rows, strict=True)
+        return np.stack([original.coordinates(row, order, normalized) for original, row in pairs])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -18,6 +49,19 @@ class Result:
     outputs: dict[str, NDArray[Any]] | None
     error: str | None = None
     label: Any = None
+    original: Original = field(default_factory=Original, repr=False)
+
+    def to_original(
+        self, coordinates: ArrayLike, order: str = "yxyx", normalized: bool = False
+    ) -> NDArray[Any]:
+        """Boxes or points on what was fed, as pixels of the upright original.
+
+        `order` names the last axis: "yxyx", "xyxy", "yx" or "xy". With `normalized`, they are given as shares
+        of the fed height and width, padding included.
+        """
+        if self.error:
+            raise InputError(f"{self.key} has no result: {self.error}")
+        return self.original.coordinates(coordinates, order, normalized)
 
 
 @dataclass(repr=False)
@@ -39,6 +83,8 @@ class Summary:
     compiles: int = 0
     seconds: float = 0
     saved_before: int = 0
+    passed_over: tuple[str, ...] = ()
+    warnings: Counter[str] = field(default_factory=Counter)  # with the number of items that each is about
 
     def count(self, result: Result) -> None:
         self.items += 1
@@ -57,6 +103,10 @@ class Summary:
         ]
         if self.saved_before:
             lines.append(f"{self.saved_before:,} more had been saved before.")
+        if self.passed_over:
+            names = [*self.passed_over[:_NAMES_SHOWN], *["..."] * (len(self.passed_over) > _NAMES_SHOWN)]
+            lines.append(f"{_counted(len(self.passed_over), 'file')} passed over: {', '.join(names)}")
+        lines += [f"For {_counted(count, self.noun)}: {said}" for said, count in self.warnings.items()]
         if self.lowest <= self.highest:
             values = "Pixels" if self.noun == "image" else "Values"
             lines.append(f"{values} went in from {self.lowest:.4g} to {self.highest:.4g}.")

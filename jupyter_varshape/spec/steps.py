@@ -82,10 +82,6 @@ class Decode(_BaseStep):
         self._require_choice("color", [None, *COLORS])
         self._require_choice("depth", [None, "native", 8])
 
-    @property
-    def channels(self) -> int:
-        return COLORS[self.color or "rgb"]
-
 
 @dataclass(frozen=True)
 class DecodeAudio(_BaseStep):
@@ -341,11 +337,6 @@ def _why_not_after(step: Step, earlier: Step) -> str | None:
         case ToTensor(), Rescale() | Normalize():
             return "it expects pixels from 0 to 255"
     return None
-
-
-def color_of(steps: Sequence[Step]) -> str:
-    """The colour that encoded images are decoded to, which is RGB if there is no `Decode`."""
-    return next((step for step in steps if isinstance(step, Decode)), Decode()).color or "rgb"
 
 
 def size_after(steps: Sequence[Step], height: Any, width: Any) -> Size:

@@ -41,14 +41,14 @@ def test_a_fixed_model_comes_out_open_and_in_the_declared_layout(zoo, tmp_path):
 @pytest.mark.parametrize(
     ("name", "spec", "shape", "cause"),
     [
-        ("unet", OPEN, (1, 20, 16, 3), r"image \(1, 20, 16, 3\).*multiples of 8"),
+        ("unet", OPEN, (1, 20, 16, 3), r"\[image\] \[1 20 16 3\].*multiples of 8"),
         ("unet", f"{OPEN}\nwhere H <= 16", (1, 24, 16, 3), "H <= 16"),
         ("classifier", OPEN, (1, 4, 9, 3), "suspect"),
         ("flattening", OPEN, (1, 16, 16, 3), "12"),
         ("fixed", "", (1, 32, 32, 3), r"\[1,32,32,3\].*\[1,16,16,3\]"),
         ("gray", OPEN, (1, 8, 8, 2), "does not fit"),
         ("unet", OPEN, (8, 8, 3), "does not fit"),
-        ("unet", OPEN, (1, 0, 8, 3), r"\(1, 0, 8, 3\)"),
+        ("unet", OPEN, (1, 0, 8, 3), r"\[1 0 8 3\]"),
     ],
 )
 def test_a_bad_size_is_rejected_in_the_graph(zoo, tmp_path, name, spec, shape, cause):
@@ -76,7 +76,7 @@ def test_several_inputs_are_padded_together_and_must_agree(zoo, tmp_path):
     assert_close(run(ids=ids, mask=np.ones((2, 6)))["tokens"], truth["tokens"][:, :6])
     with pytest.raises(tf.errors.InvalidArgumentError, match="does not fit mask"):
         run(ids=ids, mask=np.ones((2, 7)))
-    with pytest.raises(tf.errors.InvalidArgumentError, match=r"ids \(1, 33\)"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"\[ids\] \[1 33\]"):
         run(ids=np.zeros((1, 33), int), mask=np.ones((1, 33)))
 
 

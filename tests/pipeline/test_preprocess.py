@@ -99,7 +99,8 @@ def test_a_model_says_what_looks_wrong_in_its_notes_and_at_first_use(zoo, name, 
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("gray", 'color="gray"'), ("text", "one image input"), ("bytes", "gives fractions")]
+    ("name", "cause"),
+    [("gray", "Leave out color="), ("text", "one image input"), ("bytes", "gives fractions")],
 )
 def test_steps_that_cannot_fit_the_model_are_refused_at_once(zoo, name, cause):
     with pytest.raises(SpecError, match=cause):

@@ -271,3 +271,26 @@ def test_a_used_model_pickles_small_and_runs_on_dask(zoo, tmp_path, pixels):
         chunks = client.gather([client.submit(work, remote, paths[at : at + 5]) for at in (0, 5, 10)])
     truth = [zoo.alone("classifier", each)["logits"] for each in pixels.values()]
     assert_close([each.outputs["logits"] for chunk in chunks for each in chunk], truth)
+
+
+def test_a_padding_warning_stands_in_the_summary_of_every_run_that_it_affects(zoo, tmp_path, pixels):
+    model = zoo.load("classifier", f"{OPEN}\nwhere H % 8 == 0")
+    (tmp_path / "notes.md").write_text("no picture")
+    with pytest.warns(UserWarning, match="average"):
+        runs = [model.run(source, on_mismatch="pad") for source in (tmp_path, tmp_path, tmp_path / "00.png")]
+        said = [list(run) and str(run.summary) for run in runs]
+    assert ["For 6 images: average averages" in each for each in said] == [True, True, False]
+    assert "1 file passed over: notes.md" in said[0]
+
+
+def test_showing_the_first_results_takes_none(zoo, tmp_path):
+    run = zoo.load("classifier").run((picture(8, 8 + at) for at in range(20)), progress=False)
+    assert [each.key for each in run.first(3)] == [0, 1, 2]
+    assert run.save(tmp_path / "out").items == 20
+    assert [each.key for each in run.first(5)] == [0, 1, 2, 3, 4]
+    np.testing.assert_array_equal(run.first(5)[4].original.read(), picture(8, 12))
+
+
+def test_results_do_not_hold_what_a_stream_gave(zoo):
+    results = list(zoo.load("classifier").run((picture(8, 8) for _ in range(20)), progress=False))
+    assert results[-1].original.read is None

@@ -10,7 +10,7 @@ from jupyter_varshape.pipeline import axis_ops
 from jupyter_varshape.pipeline.axis_ops import real
 from jupyter_varshape.pipeline.finish.framing import Framing
 from jupyter_varshape.pipeline.formulas import evaluate
-from jupyter_varshape.pipeline.output_axes import spatial_axes
+from jupyter_varshape.pipeline.outputs import role_of, spatial_axes
 from jupyter_varshape.symbolic.evaluate import substitute
 from jupyter_varshape.symbolic.expr import Expr
 
@@ -19,6 +19,7 @@ class Overlay(NamedTuple):
     """An output's axis, cropped and in the original's direction, has its edge i at `start + i * step`."""
 
     axis: int
+    role: str
     start: Any
     step: Any
     is_reversed: bool
@@ -36,14 +37,23 @@ def overlays(
         start, end, unit, length = map(real, evaluate(formulas, fed, "int64"))
         framing = framings[place.input][place.axis]
         step = framing.step * (end - start) / (unit * length)
-        found.append(Overlay(axis, framing.start + framing.step * start / unit, step, is_reversed, framing))
+        found.append(
+            Overlay(
+                axis,
+                role_of(analysis, place),
+                framing.start + framing.step * start / unit,
+                step,
+                is_reversed,
+                framing,
+            )
+        )
     return found
 
 
 def restored(tensor: Any, along: Iterable[Overlay]) -> tuple[Any, list[tf.Tensor]]:
     """With masks, which broadcast, of what the output covers. What lies outside them is not yet zero."""
     masks = []
-    for axis, start, step, is_reversed, framing in along:
+    for axis, _, start, step, is_reversed, framing in along:
         own = axis_ops.shape_of(tensor)[axis]
         tensor = tf.reverse(tensor, [axis]) if is_reversed else tensor
         tensor = axis_ops.resample(tensor, axis, framing.original, start, step)
@@ -53,9 +63,3 @@ def restored(tensor: Any, along: Iterable[Overlay]) -> tuple[Any, list[tf.Tensor
         if tf.is_symbolic_tensor(covered) or not tf.reduce_all(covered):
             masks.append(tf.reshape(covered, [-1] + [1] * (len(tensor.shape) - axis - 1)))
     return tensor, masks
-
-
-def masked(tensor: Any, masks: Iterable[tf.Tensor]) -> Any:
-    for mask in masks:
-        tensor = tf.where(mask, tensor, tf.zeros([], tensor.dtype))
-    return tensor

@@ -28,6 +28,14 @@ def as_input(value: Any, dtype: str, name: str) -> Any:
     raise InputError(f"{name} takes {dtype}, which may not hold all of {given.name}. Use tf.cast yourself.")
 
 
+def as_numbers(value: Any, name: str) -> Any:
+    """In their own dtype."""
+    is_typed = isinstance(value, tf.Tensor | np.ndarray) and value.dtype.name.startswith(
+        ("int", "uint", "float")
+    )
+    return value if is_typed else as_input(value, "float32", name)
+
+
 def cast(value: object, dtype: str, name: str) -> NDArray[Any]:
     target = _numpy_type(dtype)
     try:

@@ -35,15 +35,22 @@ def guarded(
     truths = evaluate([truth for truth, _ in analysis.demands], values, "int64")
     checks += zip(truths, [said for _, said in analysis.demands], strict=True)
 
-    quoted = tf.strings.join([_quoted(name, given[name]) for name in ranked] or [""], ", ")
+    quoted = [part for name in ranked for part in (name, _shape_vector(given[name]))]
     passed: list[tf.Operation] = []
     for holds, complaint in checks:
         # In turn, so that the first breach is the one that is told.
         with tf.control_dependencies(passed):
-            passed = [tf.raw_ops.Assert(condition=holds, data=[quoted, f"{complaint} {analysis.summary}"])]
+            passed = [
+                tf.raw_ops.Assert(
+                    condition=holds, data=[*quoted, f"{complaint} {analysis.summary}"], summarize=-1
+                )
+            ]
     with tf.control_dependencies(passed):
         # Where a signature fixes every size, TensorFlow folds the checks away, but not this one.
-        return {name: tf.ensure_shape(each, ports[name].lengths) for name, each in inputs.items()}
+        return {
+            name: tf.ensure_shape(each, each.shape.merge_with(ports[name].lengths))
+            for name, each in inputs.items()
+        }
 
 
 def _shape_vector(tensor: tf.Tensor) -> tf.Tensor:
@@ -51,8 +58,3 @@ def _shape_vector(tensor: tf.Tensor) -> tf.Tensor:
     return tf.raw_ops.Shape(
         input=tf.raw_ops.PlaceholderWithDefault(input=tensor, shape=None), out_type=tf.int64
     )
-
-
-def _quoted(name: str, tensor: tf.Tensor) -> tf.Tensor:
-    listed = tf.strings.reduce_join(tf.as_string(_shape_vector(tensor)), separator=", ")
-    return tf.strings.join([f"{name} (", listed, ")"])

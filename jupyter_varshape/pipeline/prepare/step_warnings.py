@@ -1,11 +1,20 @@
 """Spotting preprocessing that runs, but is probably not what the model was trained with."""
 
 from collections.abc import Sequence
+from math import nan
 
 import numpy as np
 
 from jupyter_varshape.analysis.walk import Walk
-from jupyter_varshape.spec.steps import Normalize, Rescale, Step, ToTensor, per_channel
+from jupyter_varshape.spec.steps import (
+    DecodeAudio,
+    Normalize,
+    Percentile,
+    Rescale,
+    Step,
+    ToTensor,
+    per_channel,
+)
 
 # How wide the range of the pixels is, from 255 at the start, tells what has been done to them.
 _RAW_SPAN = 64
@@ -21,9 +30,13 @@ def step_warnings(steps: Sequence[Step], model_rescales: bool = False) -> list[s
     `model_rescales` says that the model scales its input itself.
     """
     warnings = []
-    span = 255.0
+    # Nothing is known of the range of stored values or of sound, and no comparison with NaN holds.
+    is_unknown = any(
+        isinstance(step, DecodeAudio) or getattr(step, "depth", None) == "native" for step in steps
+    )
+    span = nan if is_unknown else 255.0
     for step in steps:
-        span_after = span * _gain(step)
+        span_after = 1 if isinstance(step, Percentile | ToTensor) else span * _gain(step)
         if isinstance(step, Normalize) and span >= _RAW_SPAN and _is_for_unit_pixels(step):
             warnings.append(
                 f"{step} has values for pixels from 0 to 1, but gets pixels up to {span:g}. "
@@ -72,7 +85,7 @@ def _is_for_unit_pixels(step: Normalize) -> bool:
 
 def _gain(step: Step) -> float:
     match step:
-        case ToTensor():
+        case ToTensor() | Percentile():
             return 1 / 255
         case Rescale(scale):
             return max(map(abs, per_channel(scale)))

@@ -4,10 +4,11 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
+from itertools import islice, tee
 from math import prod
 from operator import length_hint
 from time import perf_counter
-from typing import Any, TextIO
+from typing import Any, Literal, TextIO
 
 import numpy as np
 from tqdm import tqdm
@@ -17,6 +18,7 @@ from jupyter_varshape.data.item import Item
 from jupyter_varshape.data.sources import PathLike
 from jupyter_varshape.errors import InputError, VarshapeError
 from jupyter_varshape.paths import locate
+from jupyter_varshape.pipeline.finish.original import Original
 from jupyter_varshape.pipeline.inputs import ShapeKey
 from jupyter_varshape.pipeline.pipeline import Pipeline
 from jupyter_varshape.pipeline.prepare.fitting import Fit
@@ -27,6 +29,7 @@ from jupyter_varshape.pipeline.running.prefetch import Budget, prefetched
 from jupyter_varshape.pipeline.running.samples import Sample, Samples
 from jupyter_varshape.pipeline.saving.digests import model_digest
 from jupyter_varshape.pipeline.saving.saver import Saver
+from jupyter_varshape.spec.steps import Rescale
 
 # All in elements of the input. Past a batch's worth, a larger batch only spills out of the processor's cache.
 _BATCH_ELEMENTS = 3 * 256 * 256
@@ -34,6 +37,7 @@ _WINDOW_ELEMENTS = 3 * 2048 * 2048
 _IN_FLIGHT_ELEMENTS = 3 * 2048 * 1024
 _LARGEST_BATCH = 64
 _WINDOW_ITEMS = 2048
+_RESULTS_KEPT, _BYTES_KEPT = 12, 1 << 26
 _OPTIONS_IN_RESULTS = ("on_mismatch", "restore", "pad_mode", "pad_value", "source_layout")
 
 
@@ -59,29 +63,44 @@ class Run(Iterator[Result]):
         root: PathLike | None,
         buckets: int | None,
         batch: int | None,
-        progress: bool,
+        progress: bool | Literal["bar"],
     ) -> None:
-        resolver, samples = pipeline.resolver, Samples(pipeline, root)
+        pipeline = pipeline.for_data(source)
+        resolver, samples = pipeline.resolver, Samples(pipeline, source, root)
         if batch is not None:
             require_count("batch", batch)
         elif buckets is not None or resolver.jit or resolver.policy == "per-shape":
             batch = 1  # every further batch size would cost a trace or a compile
         self._pipeline, self._resolver, self._samples = pipeline, resolver, samples
-        self._batch = 1 if resolver.keeps_state or pipeline.analysis.geometry.mixes_samples else batch
+        self._batch = (
+            1 if batch == 1 or resolver.keeps_state or pipeline.analysis.geometry.mixes_samples else batch
+        )
         self._in_flight = Budget(_IN_FLIGHT_ELEMENTS)
         self._latest: object = None
-        self._source, self._progress, self._has_begun = source, progress, False
-        self._items = samples.read(source)
-        self._bucketing = None if buckets is None else Bucketing(pipeline, buckets, self._census(source))
+        self._progress = progress
+        self._begin()
+        self._bucketing = None if buckets is None else Bucketing(pipeline, buckets, self._census())
         self.plan = self._bucketing and self._bucketing.plan
         if self.plan and progress:
             print(self.plan, file=_channel())
-        self.summary = Summary("image" if samples.image else "sample")
-        self._results = self._reported(self._items, length_hint(self._items))
+
+    def _begin(self) -> None:
+        items = self._samples.read()
+        self._items: Iterator[Item] = items
+        self._expected, self._first = length_hint(items), list[Result]()
+        self._results: Generator[Result] | None = None
+        self.summary = Summary("image" if self._samples.image else "sample", passed_over=items.passed_over)
 
     def __next__(self) -> Result:
-        self._has_begun = True
+        self._results = self._results or self._reported()
         return next(self._results)
+
+    def first(self, count: int) -> list[Result]:
+        """The first results, to be shown. None is taken from the run: one that has begun has kept a few."""
+        if self._results is None and not self.keeps_state and len(self._first) < count:
+            self._items, ahead = tee(self._items)
+            self._first = list(map(self._result, self._in_order(islice(ahead, count))))
+        return self._first[:count]
 
     def __repr__(self) -> str:
         return repr(self.summary) if self.summary.items else "A run that has not begun. Loop over it."
@@ -98,16 +117,16 @@ class Run(Iterator[Result]):
 
     def restart(self, wanted: Callable[[Item], bool]) -> None:
         """Begins again at the first item. `wanted` is asked once of each, in order, whether it is to run."""
-        if self._has_begun:
-            if self.keeps_state or isinstance(self._source, Iterator):
+        if self._results:
+            if self.keeps_state or isinstance(self._samples.source, Iterator):
                 cause = "the model keeps state" if self.keeps_state else "its source can be read only once"
                 raise InputError(
                     f"This run has given results already, and cannot give them again: {cause}. "
                     "Make a new one, and save it before you take any."
                 )
             self._results.close()
-            self._items, self.summary = self._samples.read(self._source), Summary(self.summary.noun)
-        self._results = self._reported(filter(wanted, self._items), length_hint(self._items))
+            self._begin()
+        self._items = filter(wanted, self._items)
 
     @property
     def keeps_state(self) -> bool:
@@ -120,51 +139,75 @@ class Run(Iterator[Result]):
             "model": model_digest(self._resolver.source),
             "outputs": self.output_axes,
             "steps": list(map(str, self._pipeline.steps)),
+            "postprocess": {
+                name: list(map(str, how.steps)) for name, how in self._pipeline.route.postprocessing.items()
+            },
+            "constants": self._pipeline.constants,
             **{name: getattr(self._pipeline.options, name) for name in _OPTIONS_IN_RESULTS},
         }
 
     @property
     def output_axes(self) -> dict[str, str | None]:
         """Such as "CHW", for each output as a result has it."""
-        return {
-            name: "".join(map(str, port.roles)).replace("N", "") if all(port.roles) else None
-            for name, port in self._pipeline.outputs.items()
-        }
+        return self._pipeline.route.output_axes
 
-    def _census(self, source: object) -> Counter[ShapeKey]:
-        if isinstance(source, Iterator):
+    @property
+    def rescaled(self) -> set[str]:
+        """The outputs whose scale the user has chosen."""
+        steps = self._pipeline.route.postprocessing
+        return {name for name in steps if any(isinstance(step, Rescale) for step in steps[name].steps)}
+
+    def _census(self) -> Counter[ShapeKey]:
+        if isinstance(self._samples.source, Iterator):
             raise InputError(
                 "buckets= reads the sizes first, but a generator can be read only once. Give a list."
             )
-        tasks = map(self._measured, enumerate(self._samples.read(source)))
+        tasks = map(self._measured, enumerate(self._samples.read()))
         return Counter(task.sample.shapes for task in tasks if task.sample)
 
-    def _reported(self, items: Iterator[Item], expected: int) -> Generator[Result]:
+    def _reported(self) -> Generator[Result]:
         summary, stats, progress = self.summary, self._resolver.stats, self._progress
         start, traces, compiles = perf_counter(), stats.traces, stats.compiles
         with tqdm(
-            total=expected or None,
+            total=self._expected or None,
             unit=summary.noun,
             disable=not progress,
             leave=False,
             file=_channel(),
         ) as bar:
-            for task in self._in_order(items):
-                result = Result(task.item.key, task.outputs, task.error, task.item.label)
+            for task in self._in_order(self._items):
+                result = self._result(task)
                 summary.count(result)
+                self._keep(result)
                 if task.sample and task.fit:
                     self._tally(task.sample, task.fit, task.extremes)
                 summary.seconds = perf_counter() - start
                 summary.traces, summary.compiles = stats.traces - traces, stats.compiles - compiles
                 bar.update(summary.items + summary.saved_before - bar.n)
                 yield result
-        if progress:
+        if progress and progress != "bar":
             print(summary, file=_channel())
+
+    def _result(self, task: _Task) -> Result:
+        original = Original(self._pipeline.route, task.fit)
+        if task.sample:
+            original.raw_size, original.read = (
+                task.sample.raw_shape[:2],
+                self._samples.reader(task.sample, task.index),
+            )
+        return Result(task.item.key, task.outputs, task.error, task.item.label, original)
+
+    def _keep(self, result: Result) -> None:
+        if len(self._first) == self.summary.items - 1 < _RESULTS_KEPT:
+            kept = [*self._first, result]
+            if sum(array.nbytes for each in kept for array in (each.outputs or {}).values()) <= _BYTES_KEPT:
+                self._first = kept
 
     def _tally(self, sample: Sample, fit: Fit, extremes: tuple[float, ...]) -> None:
         summary, fed = self.summary, sum(map(prod, fit.fed.values()))
         summary.sizes[sample.raw_shape[:2] or sample.shapes] += 1
         summary.elements_fed += fed
+        summary.warnings.update(fit.warnings)
         if fit.method == "pad":
             summary.padded += 1
             summary.elements_added += fed - _elements(sample)
@@ -249,10 +292,10 @@ class Run(Iterator[Result]):
             outputs = pipeline.execute(batch, recurs)
         arrays = {name: np.asarray(tensor) for name, tensor in outputs.items()}
         axes = {name: port.batch_axis for name, port in pipeline.analysis.outputs.items()}
-        extremes = _extremes(batch.unfitted.get(self._samples.image or next(iter(pipeline.inputs), "")))
+        extremes = _extremes(batch.unfitted.get(str(pipeline.supplied.main)))
         for row, (task, sample) in enumerate(ready):
             own = {name: _row(array, axes[name], row, len(ready)) for name, array in arrays.items()}
-            own = pipeline.finish(own, fit, sample.raw_shape[:2])
+            own = pipeline.finish(own, Original(pipeline.route, fit, sample.raw_shape[:2]))
             task.outputs = pipeline.unbatched({name: np.array(array) for name, array in own.items()})
             task.fit, task.extremes = alone, extremes
 

@@ -36,7 +36,7 @@ class Saver:
         self._run, self._format, self._folder = run, format, ResultFolder(path, replaces_unlisted=resume)
         self._settings = run.settings
         self._digest = settings_digest(self._settings)
-        self._encode = Encoder(format, run.output_axes, ())
+        self._encode = Encoder(format, run.output_axes, run.rescaled)
         self._earlier = self._folder.earlier()
         self._earlier_files = {path / name for entry in self._earlier for name in entry.files}
         self._kept = [entry for entry in self._earlier if resume and self._folder.holds(entry)]

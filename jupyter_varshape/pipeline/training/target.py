@@ -73,6 +73,7 @@ class ModelTarget(Target):
             )
         self.layout, self.dtype = str(self.port.layout), self.port.dtype
         self.steps, self.warnings = pipeline.steps, []
+        pipeline.note_dataset()
 
     def fitted_size(self, size: Size, channels: int) -> tuple[Size, Size]:
         fed = self._accepted(size, channels, 1, self._on_mismatch)
