@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from difflib import get_close_matches
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 
 class VarshapeError(Exception):
     """The base of the family."""
 
     # Inside a tf.function, AutoGraph raises an error of its own in place of one with another constructor.
-    __init__ = Exception.__init__
+    if not TYPE_CHECKING:
+        __init__ = Exception.__init__
 
     def _render_traceback_(self) -> list[str]:
         # IPython shows this in place of a traceback, which would only bury the message.

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from keyword import kwlist
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -61,7 +62,7 @@ def _only_sizes(pipeline: Pipeline) -> dict[Expr, int]:
 def _names_for_ops(keys: Iterable[str]) -> dict[str, str]:
     """TensorFlow names an op after each input, and Python a keyword, but a signature's key is any text."""
     names: dict[str, str] = {}
-    keywords = {"self"}
+    keywords = {"self", *kwlist}
     for key in keys:
         name = re.sub(r"^(?![A-Za-z0-9])", "input", re.sub(r"[^\w./-]", "_", key, flags=re.ASCII))
         while (keyword := re.sub(r"\W", "_", name).lower()) in keywords:
