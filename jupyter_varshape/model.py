@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from jupyter_varshape.analysis.accepted import Axis
 from jupyter_varshape.analysis.analysis import Analysis
@@ -202,11 +202,14 @@ class Model:
     def __call__(self, inputs: Any, /, **options: Any) -> dict[str, Any]:
         """Runs a batch or a single sample; for several inputs, a dict of them. Gives a dict of tensors.
 
+        The dict's `to_original` maps coordinates back to the original image, as a result of `run` does.
+
         Options, which `run` and `export` share:
             on_mismatch: for a size that is not accepted, "error" (the default), "pad" or "resize".
             pad_mode, pad_value: "constant" and 0, or "edge", "reflect" or "symmetric". Or a dict by input.
-            restore: True brings spatial outputs back to the original image's size.
-            preprocess: False skips the spec's steps.
+            restore: True lays spatial outputs over the original, at its size.
+            preprocess, postprocess: False skips that line of the spec.
+            constants: a dict with one value, for all samples, of each input that the data does not give.
             check: False hands the input to TensorFlow whatever the verdict.
             source_layout: the order of an image array's axes, where that is not the expected one.
             max_pixels: larger images are refused from their headers.
@@ -223,7 +226,7 @@ class Model:
         root: str | PathLike[str] | None = None,
         buckets: int | None = None,
         batch: int | None = None,
-        progress: bool = True,
+        progress: bool | Literal["bar"] = True,
         **options: Any,
     ) -> Run:
         """The result of each item, lazily and in order: `.key`, `.outputs`, `.error` and `.label`.
@@ -233,7 +236,7 @@ class Model:
             root: the folder that the paths in a list or list file start from.
             buckets: pad to at most this many sizes, chosen from the data.
             batch: the most samples of one size that run together, in place of what is fastest.
-            progress: show a progress bar, the plan of the buckets and the closing summary.
+            progress: show a progress bar, the plan of the buckets and, unless "bar", the closing summary.
             options: those of a call, such as on_mismatch="pad" and restore=True.
         """
         first, source = first_sample(source) if self.source.guesses_dtypes else (None, source)
