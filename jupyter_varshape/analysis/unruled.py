@@ -6,6 +6,7 @@ import numpy as np
 
 from jupyter_varshape.analysis.lengths import lengths_of
 from jupyter_varshape.analysis.walk import no_rule
+from jupyter_varshape.bridge.importing import import_tensorflow
 from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.graph.protos import NodeDef
 from jupyter_varshape.rules.op import FailedError, Op
@@ -22,6 +23,7 @@ def ask_tensorflow(graph: Graph, op: Op) -> Result:
     except FailedError:
         if op.outer or op.node.bodies or op.node.definition is None:
             raise
+    import_tensorflow()
     from jupyter_varshape.bridge.shape_function import infer
 
     node = NodeDef(op=op.node.op, attr=op.node.proto.attr).SerializeToString()
