@@ -1,5 +1,6 @@
 """Symbolic input shapes for TensorFlow models: which sizes work, why others fail, and running them fast."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -48,3 +49,9 @@ def load_ipython_extension(ipython: Any) -> None:
     from jupyter_varshape.ui.magics import register
 
     register(ipython)
+
+
+if "ipykernel" in sys.modules:
+    from jupyter_varshape.ui.displaying import show_results_as_pictures
+
+    show_results_as_pictures()

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import ast
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
@@ -74,8 +75,8 @@ class Parser(argparse.ArgumentParser):
         if spec:
             add("--spec", metavar="TEXT", help='the shapes, as in "(N, C, H?, W?)"; by default as saved')
         add("--signature", metavar="NAME", help="by default serving_default, or the only one")
-        add("--tags", metavar="A,B", type=_names, help="the tag set, where the model has several")
-        add("--outputs", metavar="A,B", type=_names, help="the outputs to keep")
+        add("--tags", metavar="A,B", type=names, help="the tag set, where the model has several")
+        add("--outputs", metavar="A,B", type=names, help="the outputs to keep")
         add("--model-layout", metavar="LAYOUT", help="such as NHWC, where the graph does not tell")
 
     def add_runtime(self) -> None:
@@ -92,8 +93,8 @@ class Parser(argparse.ArgumentParser):
 Addition = Callable[[Parser], object]
 
 
-def option(*names: str, **details: Any) -> Addition:
-    return lambda parser: parser.add_argument(*names, **details)
+def option(*spellings: str, **details: Any) -> Addition:
+    return lambda parser: parser.add_argument(*spellings, **details)
 
 
 def word(name: str, metavar: str, meaning: str) -> Addition:
@@ -105,8 +106,8 @@ def load_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return given(arguments, *_LOAD_OPTIONS)
 
 
-def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
+def given(arguments: argparse.Namespace, *wanted: str) -> dict[str, Any]:
+    return {name: value for name in wanted if (value := getattr(arguments, name, None)) is not None}
 
 
 def sizes_of(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -125,5 +126,23 @@ def read_sizes(text: str) -> dict[str, Any]:
     return sizes
 
 
-def _names(text: str) -> list[str]:
+def read_constants(words: Sequence[str], variables: Mapping[str, Any]) -> dict[str, Any]:
+    """`min_size=40 thresholds=[0.6,0.7]`, or the name of a dict."""
+    constants: dict[str, Any] = {}
+    for pair in words:
+        name, _, value = pair.partition("=")
+        try:
+            constants |= (
+                variables[pair]
+                if isinstance(variables.get(pair), Mapping)
+                else {name: ast.literal_eval(value)}
+            )
+        except (ValueError, SyntaxError):
+            raise InputError(
+                f"{pair!r} is not a constant. Write it as in size=40 or sizes=[1,2], or name a dict."
+            ) from None
+    return constants
+
+
+def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]

@@ -4,17 +4,27 @@ from __future__ import annotations
 
 import os
 from argparse import Namespace
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import wraps
-from typing import TYPE_CHECKING
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any
 
 from jupyter_varshape.bridge.importing import import_tensorflow
 from jupyter_varshape.runtime.resolver import POLICIES
 from jupyter_varshape.ui import views
-from jupyter_varshape.ui.arguments import Addition, Parser, given, option, read_sizes, sizes_of, word
-from jupyter_varshape.ui.document import Column, Document, Paragraph, Table
-from jupyter_varshape.ui.formats import shape_text
+from jupyter_varshape.ui.arguments import (
+    Addition,
+    Parser,
+    given,
+    names,
+    option,
+    read_constants,
+    read_sizes,
+    sizes_of,
+    word,
+)
+from jupyter_varshape.ui.document import Document, Paragraph
 from jupyter_varshape.ui.naming import MODEL_HELP, bind, checked_name, model_of, require_no_model
 from jupyter_varshape.ui.notebook import Terminal
 from jupyter_varshape.ui.queries import QUERIES, Query
@@ -23,10 +33,12 @@ from jupyter_varshape.ui.starter import starter_cell
 if TYPE_CHECKING:
     import pandas as pd
 
-    from jupyter_varshape.pipeline.results import Result
-
-_RESULTS_SHOWN = 20
-_FITTING = ("on_mismatch", "restore", "preprocess", "check", "pad_mode", "pad_value", "max_pixels")
+_SWITCHED_OFF = {
+    "preprocess": "skip the spec's steps before the model",
+    "postprocess": "skip those after it",
+    "check": "run whatever the verdict",
+}
+_FITTING = ("on_mismatch", "restore", "pad_mode", "pad_value", "max_pixels", *_SWITCHED_OFF)
 
 Action = Callable[[Terminal, Namespace], object]
 
@@ -62,11 +74,15 @@ def _fitting(parser: Parser) -> None:
     add("--pad-mode", choices=("constant", "edge", "reflect", "symmetric"), help="what fills the padding")
     add("--pad-value", metavar="VALUE", type=float, help="for constant padding")
     add("--restore", action="store_true", default=None, help="bring outputs back to each image's own size")
-    add(
-        "--no-preprocess", dest="preprocess", action="store_false", default=None, help="skip the spec's steps"
-    )
-    add("--no-check", dest="check", action="store_false", default=None, help="run whatever the verdict")
+    for name, meaning in _SWITCHED_OFF.items():
+        add(f"--no-{name}", dest=name, action="store_false", default=None, help=meaning)
     add("--max-pixels", metavar="COUNT", type=int, help="refuse larger images from their headers")
+    add(
+        "--constants",
+        metavar="INPUT=VALUE",
+        nargs="+",
+        help="the other inputs' values, or a variable with a dict",
+    )
 
 
 @command(name_option("the name that the cell binds"))
@@ -127,27 +143,42 @@ def run(host: Terminal, arguments: Namespace) -> None:
     if saving and not arguments.out:
         parser.error(f"--{next(iter(saving))} needs --out FOLDER")
     require_no_model(host, arguments.name)
-    options = given(arguments, *_FITTING, "root", "source_layout", "buckets", "batch")
-    results = model_of(host, arguments).run(_data(host, arguments.source), **options)
-    kept: list[Result] = []
+    options = _call_options(host, arguments) | given(arguments, "root", "source_layout", "buckets", "batch")
+    results = model_of(host, arguments).run(_data(host, arguments.source), progress="bar", **options)
+
+    from jupyter_varshape.ui import running
+
+    work: Callable[[], object]
     if arguments.out:
+        work = partial(results.save, arguments.out, **saving)
         closing = f"Saved in {arguments.out}."
     elif arguments.name:
-        host.shell.user_ns[arguments.name], closing = kept, f"The results are in {arguments.name}."
+        kept = host.shell.user_ns[arguments.name] = running.Results()
+        work, closing = partial(kept.extend, results), f"The results are in {arguments.name}."
     else:
-        closing = "To keep the results, add --out FOLDER or --as NAME."
-    try:
-        if arguments.out:
-            results.save(arguments.out, **saving)
-        for result in results:
-            if arguments.name or len(kept) < _RESULTS_SHOWN:
-                kept.append(result)
-    except KeyboardInterrupt:
-        done = len(kept) if arguments.name else results.summary.items
-        closing = f"The run stopped after {done:,}. {closing}" + " --resume goes on." * bool(arguments.out)
-    rows = [[str(each.key), parser.respelled(_outcome(each))] for each in kept[:_RESULTS_SHOWN]]
-    table = [Table([Column("Item", "code"), Column("Outputs", "code")], rows)] if rows else []
-    Document(*table, Paragraph(closing)).show()
+        work, closing = partial(deque, results, 0), "To keep the results, add --out FOLDER or --as NAME."
+    Document(*running.to_the_end(results, work, closing, parser.respelled, bool(arguments.out))).show()
+
+
+@command(
+    word("source", "INPUT", "a file, or a variable that holds one sample"),
+    option(
+        "--layers", metavar="A,B", type=names, help="the inner layers to show; by default one at each scale"
+    ),
+    option("--source-layout", metavar="LAYOUT", help="the layout of an array, such as HWC"),
+    _fitting,
+    Parser.add_runtime,
+)
+def show(host: Terminal, arguments: Namespace) -> None:
+    """Run a model on one input, and show that, the outputs and inner feature maps."""
+    model, options = (
+        model_of(host, arguments),
+        _call_options(host, arguments) | given(arguments, "source_layout"),
+    )
+    import_tensorflow()
+    from jupyter_varshape.ui import running
+
+    Document(*running.inside(model, _data(host, arguments.source), arguments.layers, options)).show()
 
 
 def _data(host: Terminal, text: str) -> object:
@@ -155,10 +186,9 @@ def _data(host: Terminal, text: str) -> object:
     return text if os.path.exists(text) else host.shell.user_ns.get(text, text)  # noqa: PTH110 (never raises)
 
 
-def _outcome(result: Result) -> str:
-    if result.outputs is None:
-        return f"error: {result.error}"
-    return ", ".join(f"{name} {shape_text(array.shape)}" for name, array in result.outputs.items())
+def _call_options(host: Terminal, arguments: Namespace) -> dict[str, Any]:
+    constants = arguments.constants and read_constants(arguments.constants, host.shell.user_ns)
+    return given(arguments, *_FITTING) | ({"constants": constants} if constants else {})
 
 
 @command(
@@ -175,7 +205,9 @@ def _outcome(result: Result) -> str:
 def export(host: Terminal, arguments: Namespace) -> None:
     """Write a SavedModel that needs only TensorFlow."""
     arguments.warm_up = arguments.warm_up and [read_sizes(text) for text in arguments.warm_up]
-    model_of(host, arguments).export(arguments.path, **given(arguments, *_FITTING, "overwrite", "warm_up"))
+    model_of(host, arguments).export(
+        arguments.path, **_call_options(host, arguments), **given(arguments, "overwrite", "warm_up")
+    )
     Document(Paragraph(f"Exported to {arguments.path}.")).show()
 
 

@@ -31,11 +31,8 @@ class Controls:
         for name in self.names:
             if self._kind(name) == "waveform" and analysis.accepted.axis(name) not in analysis.declared.freed:
                 sizes[name] = self._model.sizes(name).above(_SECOND_OF_SOUND) or sizes[name]
-        return (
-            sizes
-            | {tied: size for name, size in given.items() for tied in self.ties.get(name, ())}
-            | {**given}
-        )
+        followers = {tied: size for name, size in given.items() for tied in self.ties.get(name, ())}
+        return {**sizes, **followers, **given}
 
     def sliders(self, sizes: Mapping[str, int]) -> list[dict[str, Any]]:
         """A slider grows to hold a size that was typed, and never shrinks."""
@@ -77,11 +74,14 @@ class Controls:
         analysis, role = self._model.analysis, self._model.axes[name].role
         if role == "N":
             return "batch"
-        port = next(port for port in analysis.inputs.values() if name in map(str, port.shape or ()))
-        if "D" in port.roles:
+        tied = set(self.ties[name])
+        ports = [port for port in analysis.inputs.values() if tied & set(map(str, port.shape or ()))]
+        if any("D" in port.roles for port in ports):
             return "volume"
-        is_sound = role == "T" and "H" not in port.roles and "float" in port.dtype and port.channels in (1, 2)
-        return "waveform" if is_sound else "other"
+        is_sound = all(
+            "H" not in port.roles and "float" in port.dtype and port.channels in (1, 2) for port in ports
+        )
+        return "waveform" if role == "T" and is_sound else "other"
 
     def _usual_ends(self, name: str) -> tuple[int, int]:
         """The spec's bounds. Without them, well past the least size that works, or a little past the last."""

@@ -96,7 +96,7 @@ class Explorer(LiveView):
         """Of the layer that was clicked, unless that is a preprocessing step, or else of the outputs."""
         row = None if self._picked is None else rows[self._picked]
         layer = row.name if row and row.receptive_field else None
-        fields = self._model.analysis.receptive_field(layer, self._model.analysis.accepted.read(self._sizes))
+        fields = self._model.receptive_field(layer, **self._sizes)
         shapes = self._model.input_shapes(**self._sizes)
         lengths = {
             name: length

@@ -28,7 +28,6 @@ def sizes_text(sizes: Mapping[str, int]) -> str:
 
 
 def extent_text(sizes: Sequence[int | None]) -> str:
-    """A row's receptive field, such as "7 x 7"."""
-    if not any(size != 0 for size in sizes):
-        return ""
-    return " x ".join(str(size or "all") for size in sizes if size != 0) if any(sizes) else "all"
+    """A row's receptive field, such as "7 x 1", or "7" if it is that along every axis."""
+    texts = [str(size or "all") for size in sizes if size != 0]
+    return texts[0] if len(set(texts)) == 1 else " x ".join(texts)

@@ -62,9 +62,7 @@ def largest(model: Model, arguments: Namespace) -> Reply:
 
 def field(model: Model, arguments: Namespace) -> Reply:
     """Show the receptive field: how much of the input one position of the outputs depends on."""
-    fields = model.analysis.receptive_field(
-        arguments.layer, model.analysis.accepted.read(sizes_of(arguments))
-    )
+    fields = model.receptive_field(arguments.layer, **sizes_of(arguments))
     sentence = Paragraph(f"Receptive field {views.field_text(arguments.layer, fields)}", "summary")
     return Reply([sentence], {"axes": {name: asdict(each) for name, each in fields.items()}})
 

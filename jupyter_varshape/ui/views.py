@@ -19,8 +19,8 @@ _LAYER_COLUMNS = (
     Column("Mult-adds", "number"),
     Column("Params", "number"),
     Column("Field", "number"),
-    Column("Kind"),
     Column("Formula", "code"),
+    Column("Kind"),
     Column("Condition", "formula"),
 )
 
@@ -42,7 +42,7 @@ def layers(model: Model, sizes: Mapping[str, int], level: str = "layer") -> list
         [
             *(row.name, shape_text(row.shape)),
             *(memory(row.activation_bytes), count(row.multiply_adds), count(row.parameters)),
-            *(extent_text(row.receptive_field), row.kind, row.formula, row.condition),
+            *(extent_text(row.receptive_field), row.formula, row.kind, row.condition),
         ]
         for row in rows
     ]

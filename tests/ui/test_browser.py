@@ -244,6 +244,16 @@ def test_a_question_is_answered_with_a_click(lab):
     expect(cell.locator(".vs-explorer .vs-verdict")).to_contain_text("(1, 40, 40, 3)")
 
 
+def test_pictures_need_no_magic_and_survive_saving(lab):
+    lab.open("pictures.ipynb", "import jupyter_varshape as vs\nvs.load('unet').run('photos')")
+    lab.run(0)
+    lab.command("docmanager:save")
+    lab.stop_kernels()
+    lab.open("pictures.ipynb")
+    expect(lab.cell(0).locator(".vs-tile img").first).to_have_js_property("naturalWidth", 140)
+    expect(lab.cell(0).locator(".vs-verdict")).to_contain_text("b.png: 30 x 41 fails")
+
+
 def test_spec_cells_are_highlighted(lab):
     lab.open("colours.ipynb", DECLARE, "where = None")
     expect(lab.cell(0).locator(".vs-token-varying")).to_have_text(["H?", "W?"])

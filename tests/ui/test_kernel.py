@@ -59,6 +59,15 @@ def test_later_calls_update_the_statistics_and_nbconvert_keeps_all(kernel):
         assert words in page
 
 
+def test_results_are_pictures_that_nbconvert_keeps(kernel):
+    kernel.run("import jupyter_varshape as vs; net = vs.load('unet')")
+    kernel.run("%varshape run net photos --as kept")
+    for source in "net('photos/a.png')", "net.run('photos')", "kept", "kept[0]":
+        assert shown(kernel.run(source)).count("<img") == 2
+    page, _ = HTMLExporter().from_notebook_node(kernel.notebook)
+    assert page.count('src="data:image/jpeg') == 10
+
+
 def test_running_a_cell_again_leaks_nothing(kernel):
     census = (
         "import gc, threading, ipywidgets, jupyter_varshape as vs; gc.collect()\n"

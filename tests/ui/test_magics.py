@@ -113,7 +113,7 @@ def test_run_shows_keeps_or_saves_its_results(shell, run, tmp_path):
     run("%%varshape unet --as net\n(N, H?, W?, C)")
     shown = run("%varshape run net photos")
     assert "output_0 (32, 48, 2)" in shown
-    assert "error: 30 x 41 fails" in shown
+    assert "b.png: 30 x 41 fails" in shown
     run("%varshape run net photos --on-mismatch pad --as results")
     assert {r.key: r.outputs["output_0"].shape[:2] for r in shell.user_ns["results"]} == models.PHOTO_SIZES
     run(f"files = ['photos/a.png']\n%varshape run net files --out '{tmp_path}/out'")
@@ -162,6 +162,24 @@ def test_a_completed_path_with_spaces_is_one_word(shell, typed):
         [found] = shell.Completer.completions(line, len(line))
     *_, path = words = split(line[: found.start] + found.text, {})
     assert len(words) == 3 and path in ("my models/", "my models/it's fixed/")
+
+
+def test_show_takes_a_file_or_a_variable_and_adds_inner_layers(run):
+    shown = run("%varshape show unet photos/b.png --on-mismatch pad")
+    assert "input (30, 41, 3)" in shown and "output_0 (30, 41, 2)" in shown and "pool2" in shown
+    run("import numpy as np; photo = np.ones((16, 8, 3), 'uint8')")
+    shown = run("%varshape show unet photo --layers pool0,enc1")
+    assert "pool0 (8, 4, 4)" in shown and "enc1 (8, 4, 4)" in shown and "pool2" not in shown
+
+
+@pytest.mark.parametrize("constants", ["scale=[1,2,3] offset=0.5", "settings offset=0.5"])
+def test_constants_serve_every_item(shell, run, constants):
+    specs = [tf.TensorSpec(shape) for shape in ([None, None, None, 3], [3], [])]
+    function = tf.function(lambda image, scale, offset: image * scale + offset, input_signature=specs)
+    shell.user_ns.update(affine=function, settings={"scale": [1, 2, 3]}, ones=[np.ones((4, 4, 3), "float32")])
+    run(f"%varshape run affine ones --as results --constants {constants}")
+    [output] = shell.user_ns["results"][0].outputs.values()
+    assert output[0, 0].tolist() == [1.5, 2.5, 3.5]
 
 
 def test_export(run, tmp_path):
@@ -225,6 +243,8 @@ def test_watch_reports_also_when_the_cell_raises(shell, run, capsys):
         ("%varshape check net Q=1", "no axis 'Q'"),
         ("%varshape explore net H=0", "whole number"),
         ("%varshape run net photos --out a --as b", "not both"),
+        ("%varshape run net photos --constants a=b", "not a constant"),
+        ("%varshape show net photos/b.png", "--on-mismatch pad"),
         ("%varshape run net photos --resume", "needs --out"),
         ("%varshape run net photos --as net", "would replace the model"),
         ("%varshape bench net --calls 1", "2 or more"),

@@ -40,11 +40,11 @@ export function columnsOf(layers: Layer[], view: View): Column[] {
     costColumn("Mult-adds", view.multiplyAdds, count),
     costColumn("Params", each("parameters"), count),
     textColumn("Field", "vs-number", view.fields, 20),
+    textColumn("Formula", "vs-code", each("formula"), 48),
     {
       ...kinds,
       width: Math.max(kinds.width, 10),
       text: (entry) => (entry.children.length ? `${entry.last - entry.first + 1} layers` : kinds.text(entry)),
     },
-    textColumn("Formula", "vs-code", each("formula"), 60),
   ];
 }

@@ -76,9 +76,9 @@ export function Explorer({ session }: { session: Session }) {
   return (
     <div class="vs vs-explorer" aria-busy={session.waiting}>
       <style>{hidingStyle(session.model)}</style>
+      <Controls plane={plane} view={view} choice={choice} move={move} />
       <div class="vs-top">
         <div class="vs-left">
-          <Controls plane={plane} view={view} choice={choice} move={move} />
           <p class="vs-waiting">The kernel has not answered. What follows is for an earlier choice.</p>
           {session.error ? <p role="alert">{session.error}</p> : <Verdict view={view} jump={move} />}
         </div>

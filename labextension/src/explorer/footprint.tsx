@@ -2,7 +2,7 @@ import type { Field, Layer, View } from "./protocol";
 
 /** The most room for the drawing, and the height of an input that has one axis. In pixels. */
 const WIDTH = 216;
-const HEIGHT = 132;
+const HEIGHT = 120;
 const BAR = 28;
 
 /** The input's last two axes, and in its middle what one position depends on. */

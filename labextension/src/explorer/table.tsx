@@ -28,7 +28,7 @@ function linesOf(entry: Entry, layers: Layer[], open: boolean): Line[] {
 }
 
 function Heading({ column, sorted, sort }: { column: Column; sorted: boolean; sort: () => void }) {
-  if (!column.costs) return <th>{column.heading}</th>;
+  if (!column.costs) return <th class={column.style}>{column.heading}</th>;
   return (
     <th class={column.style} aria-sort={sorted ? "descending" : undefined}>
       <button type="button" title={sorted ? "Back to the model's order" : "Largest first"} onClick={sort}>

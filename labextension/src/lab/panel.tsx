@@ -37,7 +37,8 @@ class ModelsPanel extends Widget {
     notebooks.widgetAdded.connect((_, notebook) =>
       notebook.sessionContext.kernelChanged.connect(this.follow, this),
     );
-    NotebookActions.executionScheduled.connect(() => setTimeout(() => this.follow())); // to ask after the cell
+    NotebookActions.executionScheduled.connect(() => setTimeout(() => this.follow())); // it waits for the cell
+    NotebookActions.executed.connect(this.follow, this);
   }
 
   protected onAfterShow(): void {

@@ -1,0 +1,1 @@
+"""Results as pictures. They are plain images in HTML, so a saved notebook and nbconvert keep them."""
