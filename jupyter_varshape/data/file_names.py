@@ -34,7 +34,3 @@ def is_list_file(name: str) -> bool:
 
 def is_tfrecord(name: str) -> bool:
     return ends_in(_TFRECORD_ENDING, name)
-
-
-def is_image(name: str) -> bool:
-    return ends_in(IMAGE_EXTENSION, name)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import tensorflow as tf
 
@@ -25,19 +24,15 @@ _CONVERT = "Convert it to JPEG or PNG."
 _BGR_MASKS = b"\0\0\xff\0" + b"\0\xff\0\0" + b"\xff\0\0\0"
 _ALPHA_MASK = b"\0\0\0\xff"
 
-__all__ = ["decode_in_graph", "require"]
-
 _PixelsAndExif = tuple[tf.Tensor, tf.Tensor]
 
 
-def decode_in_graph(encoded: tf.Tensor, decoder: Any, max_pixels: int = 80_000_000) -> tf.Tensor:
+def decode_in_graph(encoded: tf.Tensor, decoder: Decoder) -> tf.Tensor:
     """One encoded JPEG, PNG, BMP, GIF or WebP image to upright (H, W, C) pixels.
 
     They are uint8, or float32 if the decoder takes files of 16 bits. Other formats, variants that TensorFlow
     would decode wrongly, and images past the pixel limit raise an `InvalidArgumentError` that says why.
     """
-    if isinstance(decoder, str):
-        decoder = Decoder(channels=1 if decoder == "gray" else 3, color=decoder, max_pixels=max_pixels)
     readers: list[tuple[tf.Tensor, Callable[[tf.Tensor, Decoder], _PixelsAndExif]]] = [
         (holds(encoded, 0, b"\xff\xd8\xff"), _read_jpeg),
         (holds(encoded, 0, b"\x89PNG"), _read_png),

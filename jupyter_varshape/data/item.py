@@ -4,15 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from jupyter_varshape.data.readers.stored import MAX_PIXELS
-
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Item:
     """A sample under its file name or index. A bad one has an `error` and no `data`.
 
-    An image's `data` is a path, encoded bytes, a PIL image or an (H, W, C) array.
-    Other samples are an array, or a dict of them.
+    An image's `data` is a path, encoded bytes, a PIL image or an (H, W, C) array. Other samples are a dict
+    by input.
     """
 
     key: str | int
@@ -33,17 +31,3 @@ class Counted(Iterator[Item]):
 
     def __length_hint__(self) -> int:
         return self._expected
-
-
-def _decoder(color: str, max_pixels: int) -> Any:
-    from jupyter_varshape.data.decoder import Decoder
-
-    return Decoder(channels=1 if color == "gray" else 3, color=color, max_pixels=max_pixels)
-
-
-def image_shape(item: Item, color: str = "rgb", max_pixels: int = MAX_PIXELS) -> Any:
-    return _decoder(color, max_pixels).shape(item)
-
-
-def image_pixels(item: Item, color: str = "rgb", max_pixels: int = MAX_PIXELS) -> Any:
-    return _decoder(color, max_pixels).decode(item)

@@ -4,6 +4,7 @@ import os
 import unicodedata
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from jupyter_varshape.data.file_names import is_sample
 from jupyter_varshape.data.item import Counted, Item
@@ -22,10 +23,22 @@ def read_list_file(path: AnyPath, root: AnyPath, columns: Columns) -> Counted:
         raise InputError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from error
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}). Check its rights.") from error
-    return read_list(text, str(path), root, columns)
+    return _read_list(text, str(path), root, columns)
 
 
-def read_list(text: str, name: str, root: AnyPath, columns: Columns) -> Counted:
+def lists_files(source: Any) -> bool:
+    """Whether it is a data frame whose first row names a file."""
+    if not (hasattr(source, "columns") and hasattr(source, "to_csv")):
+        return False
+    first = [*source.index[:1], *source.iloc[:1].to_numpy().flat]
+    return any(isinstance(cell, str | os.PathLike) and is_sample(str(cell)) for cell in first)
+
+
+def read_frame(frame: Any, root: AnyPath, columns: Columns) -> Counted:
+    return _read_list(frame.to_csv(index=frame.index.dtype.kind == "O"), "The data frame", root, columns)
+
+
+def _read_list(text: str, name: str, root: AnyPath, columns: Columns) -> Counted:
     """The files that a table names, relative to `root`. A row that is wrong is a bad item."""
     table = read_table(text, name, lambda cell: find_listed(cell, root) is not None)
     label = label_reader(table, None if columns is True else columns) if columns else lambda _: None

@@ -7,11 +7,12 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
+from jupyter_varshape.data.in_memory import PATH_TYPES
 from jupyter_varshape.data.item import Item
 from jupyter_varshape.data.labels import with_labels
 from jupyter_varshape.data.layout import ArrayLayout
 from jupyter_varshape.data.list_file import find_listed
-from jupyter_varshape.data.sources import PATH_TYPES, images_given, read_images
+from jupyter_varshape.data.sources import images_given, read_images
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.paths import AnyPath, locate
 

@@ -39,7 +39,9 @@ def assert_aligned(images, masks):
     assert np.mean(abs(levels - masks) > 3) < 0.02
 
 
-@pytest.mark.parametrize("steps", [None, "Resize(30, 44)", "Resize(shorter=40) -> CenterCrop(35, 45)"])
+@pytest.mark.parametrize(
+    "steps", [None, "Resize(30, 44)", "Resize(shorter=40) -> CenterCrop(35, 45)", "Letterbox(41, 48)"]
+)
 def test_masks_follow_the_steps_and_the_batchs_padding(tmp_path, masks, steps):
     ((images, found),) = vs.images(tmp_path / "images", batch=4, masks=tmp_path / "masks", preprocess=steps)
     assert_aligned(images, found)

@@ -8,7 +8,8 @@ from PIL import Image
 from jupyter_varshape.analysis.port import Port
 from jupyter_varshape.data.decoder import Decoder
 from jupyter_varshape.data.layout import ArrayLayout
-from jupyter_varshape.data.sources import read_images, read_samples
+from jupyter_varshape.data.sample_sources import read_samples
+from jupyter_varshape.data.sources import read_images
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.paths import locate
 from jupyter_varshape.spec.steps import DecodeAudio

@@ -8,16 +8,10 @@ from typing import Any
 import numpy as np
 
 from jupyter_varshape.data.decoder import FileSample
+from jupyter_varshape.data.in_memory import is_stream
 from jupyter_varshape.data.item import Counted, Item
-from jupyter_varshape.data.sources import (
-    PathLike,
-    anchored,
-    images_given,
-    is_stream,
-    read_encoded,
-    read_images,
-    read_samples,
-)
+from jupyter_varshape.data.sample_sources import read_encoded, read_samples
+from jupyter_varshape.data.sources import PathLike, anchored, images_given, read_images
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.paths import AnyPath
 from jupyter_varshape.pipeline.inputs import ShapeKey

@@ -10,11 +10,12 @@ import tensorflow as tf
 
 from jupyter_varshape.data.arguments import require_count, require_flag
 from jupyter_varshape.data.decoder import Decoder
+from jupyter_varshape.data.in_memory import is_stream
 from jupyter_varshape.data.labels import Labeller, Labels, with_labels
 from jupyter_varshape.data.masks import mask_pairing
 from jupyter_varshape.data.prepared import mark
 from jupyter_varshape.data.readers.stored import MAX_PIXELS
-from jupyter_varshape.data.sources import PathLike, anchored, is_stream, read_images
+from jupyter_varshape.data.sources import PathLike, anchored, read_images
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.pipeline.running.prefetch import prefetched
 from jupyter_varshape.pipeline.training.batching import Batching

@@ -1,5 +1,0 @@
-"""Until its importers have moved."""
-
-from jupyter_varshape.data.readers.stored import MAX_PIXELS
-
-__all__ = ["MAX_PIXELS"]
