@@ -124,7 +124,7 @@ def test_a_unet_is_fine_tuned_on_mixed_sizes(tmp_path, masks):
 
 def test_a_reshaped_model_goes_on_training(tmp_path, masks):
     keras.utils.set_random_seed(0)
-    network, twin = unet((1, 16, 16, 3)), unet((None, None, None, 3))
+    network, twin = unet((1, 32, 32, 3)), unet((None, None, None, 3))
     twin.set_weights(network.get_weights())
     model = vs.load(network, "(N?, H?, W?, 3)\npreprocess ToTensor()")
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
