@@ -23,8 +23,8 @@ from benchmarks.common import CACHE, print_table
 # The estimate's constants were chosen with the first set in view.
 TUNED_ON = """unet resnet mobilenet efficientnet densenet convnext transformer volume stft superresolution
     inception xception vgg deeplab style_transfer wavenet generator resnext padded_resnet mobilenet_v3
-    efficientnet_v2 pyramid""".split()
-HELD_OUT = "resnet_v2 inception_resnet vision_transformer nasnet volume_residual mixer".split()
+    efficientnet_v2 pyramid nasnet""".split()
+HELD_OUT = "resnet_v2 inception_resnet vision_transformer volume_residual mixer".split()
 MEMORY = "450MB"  # so that even the highest estimate allowed is of a peak over 300 MB
 
 

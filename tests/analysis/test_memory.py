@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -38,6 +39,7 @@ KERNELS = {
     "an input still needed": lambda x: (y := tf.sin(x)) * tf.sigmoid(y),
     "freed": lambda x: conv(conv(conv(conv(x)))),
     "a skip": lambda x: tf.concat([y := conv(x), conv(conv(y))], -1),
+    "repeated": lambda x: tf.concat([tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]]) for _ in range(3)], 0),
     "transposed": transposed,
     "grouped": lambda x: conv(x, 16, 4),
     "group norm": lambda x: tf.reduce_mean(tf.reshape(x, [2, 400, 800, 4, 4]), [1, 2, 4]),
@@ -59,6 +61,16 @@ def test_the_peak_is_what_a_call_takes(name):
     model = vs.load(tf.function(KERNELS[name], [tf.TensorSpec(x.shape)], autograph=False))
     model.concrete()
     assert 0.92 < model.peak_bytes() / added_by(lambda: model(x)) < 1.2
+
+
+@pytest.mark.parametrize(("threads", "towers_at_once"), [(1, 1), (2, 2), (64, 6)])
+def test_no_more_branches_run_at_once_than_there_are_threads(threads, towers_at_once, monkeypatch):
+    def towers(x):
+        return [tf.reduce_mean(tf.tile(x + shift, [1000])) for shift in range(1, 7)]
+
+    monkeypatch.setattr(os, "cpu_count", lambda: threads)
+    model = vs.load(tf.function(towers, [tf.TensorSpec([1000])], autograph=False))
+    assert model.peak_bytes() == pytest.approx(towers_at_once * 4e6, 0.1)
 
 
 @pytest.mark.slow

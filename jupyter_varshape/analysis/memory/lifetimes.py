@@ -1,23 +1,21 @@
-"""When each buffer of a call is made and freed, as TensorFlow's executor goes through a graph.
-
-The executor starts every op as soon as its inputs are there, so branches run side by side. Here they go in
-waves: all ops that are ready make their outputs, and only then let go of their inputs.
-"""
+"""When each buffer of a call is made and freed, as TensorFlow's executor goes through a graph."""
 
 from __future__ import annotations
 
+import os
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NamedTuple
 
 from jupyter_varshape.analysis.lengths import computable
+from jupyter_varshape.analysis.memory.order import waves
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.graph.nodes import Node, Ref
 from jupyter_varshape.graph.values import ITEM_BYTES
 from jupyter_varshape.rules.lists import Items
-from jupyter_varshape.rules.tensor import DATA, SIZES, Shape, is_small
+from jupyter_varshape.rules.tensor import DATA, SIZES, Shape, Tensor, is_small
 from jupyter_varshape.symbolic.expr import Dim, product
 
 _LIST_ITEM_BYTES = 208  # what an item of a list costs beside its elements
@@ -52,16 +50,17 @@ class _Executor:
         self._events: list[Event] = []
         self._buffers: dict[Ref, Buffer] = {}
         # What follows from the weights alone is computed when they are loaded.
-        self._nodes = [
-            node
-            for node in self._graph.nodes.values()
-            if any(walk[ref].depends & (DATA | SIZES) for ref in node.inputs)
+        nodes = [
+            n for n in self._graph.nodes.values() if any(walk[r].depends & (DATA | SIZES) for r in n.inputs)
         ]
+        repeats = _repeats(walk, nodes)
+        self._nodes = [replace(n, inputs=[(repeats[n.name], 0)]) if n.name in repeats else n for n in nodes]
+        self._views = walk.facts.views | repeats.keys()
         self._readers = Counter(ref for node in self._nodes for ref in node.inputs)
         self._readers.update(self._graph.outputs.values())
 
     def run(self) -> list[Event]:
-        for wave in self._waves():
+        for wave in waves(self._nodes, self._takes_time, os.cpu_count() or 1):
             for buffer in [buffer for node in wave for buffer in self._start(node)]:
                 buffer.holders -= 1
                 if not buffer.holders:
@@ -69,19 +68,11 @@ class _Executor:
         kept = (buffer for buffer in dict.fromkeys(self._buffers.values()) if buffer.holders)
         return [*self._events, *(Event(buffer, False) for buffer in kept)]
 
-    def _waves(self) -> Iterator[list[Node]]:
-        """Views, and arithmetic on shapes, take no time and go between the waves."""
-        ends: dict[str, int] = {}
-        turns: dict[tuple[int, bool], list[Node]] = {}
-        for node in self._nodes:
-            start = max(ends.get(name, 0) for name in [*(name for name, _ in node.inputs), *node.controls])
-            made = self._walk[node.name, 0]
-            is_tiny = not made.depends & DATA and made.shape is not None and is_small(made.shape)
-            takes_time = not (is_tiny or self._viewed(node, 0))
-            turns.setdefault((start, takes_time), []).append(node)
-            ends[node.name] = start + takes_time
-        for (_, takes_time), nodes in sorted(turns.items()):
-            yield from [nodes] if takes_time else ([node] for node in nodes)
+    def _takes_time(self, node: Node) -> bool:
+        """Views, and arithmetic on shapes, do not."""
+        made = self._walk[node.name, 0]
+        is_tiny = not made.depends & DATA and made.shape is not None and is_small(made.shape)
+        return not (is_tiny or self._viewed(node, 0))
 
     def _start(self, node: Node) -> list[Buffer]:
         """Makes what the node needs, and gives what it lets go of when it is done."""
@@ -94,13 +85,13 @@ class _Executor:
             if buffer := self._output(node, index):
                 held.append(self.hold((node.name, index), buffer))
         for scratch in self._walk.facts.scratch.get(node.name, ()):
-            if scratch.with_onednn or not self._onednn:
+            if node.name not in self._views and (scratch.with_onednn or not self._onednn):
                 held.append(self.make(_bytes(scratch.shape, node.dtype()), node.name, holders=1))
         return held
 
     def _viewed(self, node: Node, index: int) -> Ref | None:
         """The input in whose buffer an output lies."""
-        if node.name in self._walk.facts.views:
+        if node.name in self._views:
             return node.inputs[0]
         return next((ref for ref in node.inputs if self._walk[ref] is self._walk[node.name, index]), None)
 
@@ -132,6 +123,27 @@ class _Executor:
         self._buffers[ref] = buffer
         buffer.holders += self._readers[ref] + 1
         return buffer
+
+
+def _repeats(walk: Walk, nodes: list[Node]) -> dict[str, str]:
+    """The nodes that TensorFlow's optimiser drops, each with the earlier one that computes the same."""
+    repeats: dict[str, str] = {}
+    firsts: dict[Hashable, Node] = {}
+    twins: dict[Tensor, Hashable] = {}
+
+    def content(tensor: Tensor) -> Hashable:
+        if tensor.depends & DATA or tensor.value is None:
+            return twins.get(tensor, tensor)
+        return tensor.shape, *tensor.value.flat
+
+    for node in nodes:
+        is_pure = node.definition and not (node.definition.stateful or node.bodies)
+        if is_pure and len(walk.tensors.get(node.name, ())) == 1:
+            first = firsts.setdefault((node.op, *(content(walk[ref]) for ref in node.inputs)), node)
+            if first is not node and first.proto.attr == node.proto.attr:
+                repeats[node.name] = first.name
+                twins[walk[node.name, 0]] = content(walk[first.name, 0])
+    return repeats
 
 
 def _bytes(shape: Shape | None, dtype: str) -> Dim | None:
