@@ -22,7 +22,8 @@ class Question:
             f'<p><button type="button">{escape(each.line)}</button> {escape(each.effect)}</p>'
             for each in self.doubt.answers
         )
-        return f'<fieldset class="vs-question"><p>{escape(self.doubt.text)}</p>{answers}</fieldset>'
+        question = f"<p><b>{escape(self.doubt.layer)}</b>: {escape(self.doubt.text)}.</p>"
+        return f'<fieldset class="vs-question">{question}{answers}</fieldset>'
 
 
 @contextmanager

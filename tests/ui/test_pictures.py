@@ -75,7 +75,7 @@ def test_a_curve_keeps_a_spike_that_is_narrower_than_a_pixel():
 @pytest.mark.parametrize(
     ("array", "axes", "words"),
     [
-        (RANDOM.dirichlet([1, 1, 1], (5, 8, 8)), "DHWC", "slice 2, classes 0, 1, 2"),
+        (RANDOM.dirichlet([1, 1, 1], (5, 8, 8)), "DHWC", "slice 2, classes <span"),
         (RANDOM.normal(size=(64, 8, 8)), "CHW", "the 9 channels that vary most"),
         (np.full((8, 8, 1), np.nan), "HWC", "with NaN or infinity"),
         (np.array([np.inf, 1, np.nan]), "", "with NaN or infinity"),

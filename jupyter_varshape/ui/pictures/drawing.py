@@ -9,9 +9,13 @@ from PIL import Image, ImageDraw
 
 Array: TypeAlias = NDArray[Any]
 
-PALETTE = (colormaps["tab10"](np.arange(10))[:, :3] * 255).astype(np.uint8)
+_PALETTE = (colormaps["tab10"](np.arange(10))[:, :3] * 255).astype(np.uint8)
 _MASK_OPACITY = 0.55
 _GAP = 2
+
+
+def colour_of(labels: Array | int) -> Array:
+    return np.asarray(_PALETTE[(labels - 1) % len(_PALETTE)])
 
 
 def thinned(array: Array, side: int) -> Array:
@@ -38,7 +42,7 @@ def mask(labels: Array, under: Image.Image | None, side: int) -> Image.Image:
     """Class 0 is the background, and has no colour."""
     labels = thinned(labels, side).astype(np.int64)
     opacity = np.where(labels == 0, 0, 255 * (_MASK_OPACITY if under else 1)).astype(np.uint8)
-    colours = Image.fromarray(np.dstack([PALETTE[labels % len(PALETTE)], opacity]))
+    colours = Image.fromarray(np.dstack([colour_of(labels), opacity]))
     size = under.size if under else _fitting(colours.size, side)
     ground = under.convert("RGBA") if under else Image.new("RGBA", size, "black")
     return Image.alpha_composite(ground, colours.resize(size, Image.Resampling.NEAREST)).convert("RGB")
@@ -71,7 +75,7 @@ def curves(series: Array, size: tuple[int, int]) -> Image.Image:
     heights = (1 - _stretched(ends, series.min(), series.max())) * (height - 3) + 1
     places = np.repeat(np.linspace(0, width - 1, len(starts)), 2)
     image = Image.new("RGBA", size)
-    for column, colour in zip(range(series.shape[1]), PALETTE.tolist(), strict=False):
+    for column, colour in zip(range(series.shape[1]), _PALETTE.tolist(), strict=False):
         points = np.stack([places, heights[..., column].ravel()], 1)
         ImageDraw.Draw(image).line(points.ravel().tolist(), tuple(colour), width=2)
     return image

@@ -71,8 +71,8 @@ def of_run(run: Run, worded: Callable[[str], str] = str) -> list[Block]:
     failures = summary.first_failures if summary.items else [each for each in first if each.error]
     failures = [replace(each, error=worded(str(each.error))) for each in failures]
     words = repr(summary) if summary.items or summary.saved_before else repr(run)
-    totals = [Paragraph(worded(line)) for line in words.splitlines() if not line.startswith(" ")]
-    return [*totals, *of_results(first, failures, summary.items)]
+    totals = " ".join(line for line in words.splitlines() if not line.startswith(" "))
+    return [Paragraph(worded(totals)), *of_results(first, failures, summary.items)]
 
 
 def _card(title: str, tiles: Sequence[Block]) -> Block:

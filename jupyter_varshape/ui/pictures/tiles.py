@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 from base64 import b64encode
+from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 
@@ -15,7 +16,7 @@ from jupyter_varshape.ui.formats import shape_text
 from jupyter_varshape.ui.pictures import drawing
 from jupyter_varshape.ui.pictures.drawing import Array
 
-_MOST_CLASSES, _CLASSES_SHOWN = 64, 5
+_MOST_CLASSES, _CLASSES_SHOWN, _CLASSES_NAMED = 64, 5, 10
 _MAPS_SHOWN, _MOST_CURVES = 9, 4
 _MOST_PRINTED, _LONGEST_TEXT = 24, 400
 
@@ -25,16 +26,25 @@ class Tile:
     title: str
     caption: str
     content: Image.Image | str  # an image, or HTML
+    classes: Sequence[int] = ()  # of a mask
 
     def text(self) -> str:
         return f"  {self.title} {self.caption}"
 
     def html(self) -> str:
         content = self.content if isinstance(self.content, str) else _embedded(self.content, self.text())
+        legend = "".join(map(_swatch, self.classes[:_CLASSES_NAMED])) + " ..." * (
+            len(self.classes) > _CLASSES_NAMED
+        )
         return (
             f'<figure class="vs-tile">{content}<figcaption><b>{escape(self.title)}</b> '
-            f"{escape(self.caption)}</figcaption></figure>"
+            f"{escape(self.caption)}{legend}</figcaption></figure>"
         )
+
+
+def _swatch(label: int) -> str:
+    colour = drawing.colour_of(label).tobytes().hex()
+    return f' <span class="vs-class" style="border-color: #{colour}">{label}</span>'
 
 
 def _embedded(image: Image.Image, words: str) -> str:
@@ -46,20 +56,24 @@ def _embedded(image: Image.Image, words: str) -> str:
 
 def tile(title: str, array: Array, roles: Roles, side: int, under: Image.Image | None = None) -> Tile:
     """`under` is the input, if the array lies over all of it."""
-    caption = shape_text(array.shape)
     if array.dtype.kind in "OSU" or array.size < 2:
-        return Tile(title, caption, _printed(array))
+        return Tile(title, _caption(array), _printed(array))
     arranged, sliced = _arranged(array, roles)
     content: Image.Image | str
     if arranged.ndim == 3:
-        content, meaning = _plane(drawing.thinned(arranged, side), side, under)
+        arranged = drawing.thinned(arranged, side)
+        if (labels := _labels(arranged)) is not None:
+            classes = np.unique(labels[labels > 0]).astype(int).tolist()
+            meaning = "classes" if classes else "all of class 0"
+            return Tile(title, _caption(array, sliced, meaning), drawing.mask(labels, under, side), classes)
+        content, meaning = _plane(arranged, side)
     elif arranged.ndim == 2 and (set(roles) & set(SPATIAL) or array.size > _MOST_PRINTED):
         content, meaning = _sequence(arranged, side)
     elif arranged.ndim == 1 and array.dtype.kind == "f":
         content, meaning = _top_classes(arranged)
     else:
         content, meaning = _printed(array), ""
-    return Tile(title, ", ".join(filter(None, [caption, sliced, meaning, _extent(array)])), content)
+    return Tile(title, _caption(array, sliced, meaning, _extent(array)), content)
 
 
 def input_tile(array: Array, roles: Roles, side: int) -> Tile:
@@ -67,11 +81,14 @@ def input_tile(array: Array, roles: Roles, side: int) -> Tile:
     arranged, sliced = _arranged(array, roles)
     if arranged.ndim == 3 and array.size:
         pixels = arranged[..., :3] if arranged.shape[2] >= 3 else arranged[..., :1]
-        caption = ", ".join(filter(None, [shape_text(array.shape), sliced]))
-        return Tile("input", caption, drawing.photograph(pixels, side))
+        return Tile("input", _caption(array, sliced), drawing.photograph(pixels, side))
     if array.ndim == 1 and (array.dtype.kind != "f" or len(array) <= _MOST_PRINTED):
-        return Tile("input", shape_text(array.shape), _printed(array))
+        return Tile("input", _caption(array), _printed(array))
     return tile("input", array, ("T",) if array.ndim == 1 else roles, side)
+
+
+def _caption(array: Array, *remarks: str) -> str:
+    return ", ".join(filter(None, [shape_text(array.shape), *remarks]))
 
 
 def _arranged(array: Array, roles: Roles) -> tuple[Array, str]:
@@ -87,13 +104,8 @@ def _arranged(array: Array, roles: Roles) -> tuple[Array, str]:
     return array[places], f"slice {', '.join(map(str, places))}" * bool(places)
 
 
-def _plane(values: Array, side: int, under: Image.Image | None) -> tuple[Image.Image, str]:
+def _plane(values: Array, side: int) -> tuple[Image.Image, str]:
     channels = values.shape[2]
-    if (labels := _labels(values)) is not None:
-        classes = np.unique(labels).astype(int).tolist()
-        return drawing.mask(labels, under, side), f"classes {', '.join(map(str, classes[:8]))}" + "..." * (
-            len(classes) > 8
-        )
     if channels in (1, 3):
         return drawing.photograph(values, side), ""
     liveliest = np.sort(np.argsort(-np.nan_to_num(values.astype(np.complex64)).std((0, 1)))[:_MAPS_SHOWN])
