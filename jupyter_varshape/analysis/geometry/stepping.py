@@ -33,7 +33,7 @@ class Stepping:
     """`trips` has the number of steps of each loop, by its step."""
 
     def __init__(self, proves: Callable[[Truth], bool], trips: Mapping[Expr, Dim]) -> None:
-        self._proves, self._trips, self._regrouping = proves, trips, Regrouping(proves)
+        self.proves, self._trips, self._regrouping = proves, trips, Regrouping(proves)
 
     def settled(self, given: AxisMap | None, axis: int, old: Shape, new: Shape) -> AxisMap:
         """A map in its plainest form: `Same` if it changes nothing, `Reduced` if it cannot be followed."""
@@ -48,7 +48,7 @@ class Stepping:
             return _WHOLE
         is_as_long = old[axis] == new[to]
         if isinstance(given, Aligned):
-            if is_as_long or self._proves(equal(old[axis], new[to])):
+            if is_as_long or self.proves(equal(old[axis], new[to])):
                 return Same(to=to)
             return Picked(0) if old[axis] == 1 else _WHOLE
         for formula in given.formulas:
