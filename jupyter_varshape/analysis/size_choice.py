@@ -20,11 +20,16 @@ _FARTHEST = 1 << 14
 _GRID_POINTS = 1 << 18
 
 
+def _least(costs: Any, count: int) -> Any:
+    """Their indices, the first among equals first."""
+    return np.argsort(costs, kind="stable")[:count] if count > 1 else costs.argmin(keepdims=True)
+
+
 class ArrayOps(NamedTuple):
     """NumPy's, unless others are given. The search rounds only in + - * /, so all libraries agree."""
 
     evaluate: Callable[..., list[Any]] = lambda roots, at: Program(roots, list(at)).over(*at.values())
-    least: Callable[..., Any] = lambda costs, count: np.argsort(costs, kind="stable")[:count]
+    least: Callable[..., Any] = _least
     reals: Callable[..., Any] = partial(np.asarray, dtype=np.float32)
     integers: Callable[..., Any] = partial(np.asarray, dtype=np.int64)
     arange: Callable[..., Any] = np.arange

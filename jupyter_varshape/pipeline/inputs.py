@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias
 
+from jupyter_varshape.analysis.geometry.tracks import InputAxis
 from jupyter_varshape.analysis.port import Port
 from jupyter_varshape.data.file_axes import axes_taken
 from jupyter_varshape.errors import InputError, VarshapeError
@@ -12,7 +13,6 @@ from jupyter_varshape.symbolic.terms import symbols_of
 
 Shapes: TypeAlias = Mapping[str, Sequence[Any]]  # lengths are numbers, or in a graph tensors
 ShapeKey: TypeAlias = tuple[tuple[int, ...], ...]  # in the order of the inputs
-InputAxis: TypeAlias = tuple[str, int]
 
 
 class Inputs(dict[str, Port]):

@@ -68,6 +68,7 @@ class Pipeline:
         self.outputs = self.analysis.outputs | {
             name: each.port_after(self.analysis.outputs[name]) for name, each in steps_after.items()
         }
+        self.decoder = cache(self._decoder)
         self.route = Route(self.analysis, self.supplied.main, self.steps, steps_after, options.restore)
 
     def with_options(self, options: Mapping[str, Any]) -> Self:
@@ -155,7 +156,7 @@ class Pipeline:
         fit = self._fitter.of_numbers(shapes)
         return Fit(fit.given, fit.given) if fit.refusal and not self.options.check else fit
 
-    def decoder(self, name: str) -> Decoder:
+    def _decoder(self, name: str) -> Decoder:
         """Files are decoded as the spec says, even where the other steps are left out."""
         make = partial(
             Decoder.for_input,
@@ -179,7 +180,7 @@ class Pipeline:
         alone = dict(outputs)
         for name, each in outputs.items():
             if (axis := self.outputs[name].batch_axis) is not None and each.shape[axis] in (1, None):
-                with self.beside(each):
+                with self.beside(each) if tf.is_tensor(each) else nullcontext():
                     alone[name] = squeeze(each, axis)
         return alone
 

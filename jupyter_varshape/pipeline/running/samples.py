@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -94,7 +95,7 @@ class Samples:
             return None
         data = part.item.data if isinstance(part, FileSample) else part
         is_users = isinstance(data, np.ndarray | bytes) and not is_stream(self.source)
-        is_shown = index < _INPUTS_KEPT and np.prod(part.shape) <= _LARGEST_KEPT
+        is_shown = index < _INPUTS_KEPT and prod(part.shape) <= _LARGEST_KEPT
         return partial(_read, part) if isinstance(data, AnyPath) or is_users or is_shown else None
 
     def _one_image(self, value: object) -> Item:
