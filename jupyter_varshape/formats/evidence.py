@@ -32,9 +32,14 @@ class Evidence:
         self._model: Any = source.owner[0] if isinstance(source.owner, tuple) else None
         self._traced: dict[tuple[SavedShape, ...], Retraced | None] = {}
 
-    @property
-    def is_live(self) -> bool:
-        return self._model is not None
+    @cached_property
+    def has_own_code(self) -> bool:
+        """Whether it is live, and not made of Keras's own layers alone, whose classes tell all."""
+        if not hasattr(self._model, "layers"):
+            return self._model is not None
+        return not all(
+            _is_built_in(each) and "Lambda" not in type(each).__name__ for each in _layers(self._model)
+        )
 
     def class_of(self, layer: str) -> str | None:
         """Keras 3's exports record a class only in the name that Keras gives a layer that has none."""
@@ -53,7 +58,8 @@ class Evidence:
     def _classes(self) -> dict[str, str]:
         """By the layer's own name. A name that layers of several classes have tells nothing."""
         classes: dict[str, set[str]] = {}
-        for name, kind in _live_layers(self._model) if self.is_live else self._recorded_layers():
+        live = [(each.name, type(each).__name__) for each in _layers(self._model) if _is_built_in(each)]
+        for name, kind in live or self._recorded_layers():
             classes.setdefault(name, set()).add(kind)
         return {name: kinds.pop() for name, kinds in classes.items() if len(kinds) == 1}
 
@@ -88,11 +94,15 @@ class Evidence:
         return self._traced[key]
 
 
-def _live_layers(model: Any) -> Iterator[tuple[str, str]]:
+def _layers(model: Any) -> Iterator[Any]:
+    """The model itself too."""
+    yield model
     for layer in getattr(model, "layers", ()):
-        if type(layer).__module__.startswith(("keras.", "tf_keras.")):
-            yield layer.name, type(layer).__name__
-        yield from _live_layers(layer)
+        yield from _layers(layer)
+
+
+def _is_built_in(layer: object) -> bool:
+    return type(layer).__module__.startswith(("keras.", "tf_keras."))
 
 
 def _fields(message: bytes, number: int) -> list[bytes]:

@@ -58,7 +58,7 @@ def reshape(graph: Graph, declared: Declaration, layers: Mapping[str, str], evid
         return Reshaped(graph, layers, [])
     original = Original(graph, declared, layers, evidence)
     draft, walk = _drafted(original, None)
-    if declared.freed and evidence.is_live:
+    if declared.freed and evidence.has_own_code:
         likely = Region(each.condition for each in walk.facts.requirements if each.kind == "fails")
         probes = Probes(graph, declared, evidence, likely)
         if probes.taken or probes.restructuring:

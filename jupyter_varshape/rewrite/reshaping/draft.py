@@ -89,6 +89,12 @@ class Draft:
         """Keras's class of the layer, where the model records it."""
         return self.original.evidence.class_of(self.layer)
 
+    @property
+    def reading(self) -> str | None:
+        """What the layer's `adapt` line has after `as`. None if there is no such line."""
+        line = self.original.adapted.get(self.layer)
+        return line and line.partition(AS)[2].replace(" ", "")
+
     def sizes_so_far(self, extremes: bool = False) -> list[Dim]:
         """The freed lengths and their products that Python could have read by now, the latest first."""
         declared, found = self.original.declared, dict[Dim, None]()
@@ -154,8 +160,7 @@ class Draft:
     ) -> Meaning | None:
         """The reading that the user has chosen, if any. A plain `adapt` takes the first."""
         if line := self.original.adapted.get(self.layer):
-            name = line.partition(AS)[2].replace(" ", "")
-            named = [each for each in readings if name in ("", each.name)]
+            named = [each for each in readings if self.reading in ("", each.name)]
             self.adapted.update([line] * bool(named))
             return (named or readings)[0].meaning
         if not self.is_known_to_stay:

@@ -116,7 +116,7 @@ def _guesses(
     like_a_map = [
         like or draft.size_saved_as(each) or each for like, each in zip(like_input, target, strict=True)
     ]
-    is_asked_for = draft.layer in draft.original.adapted
+    is_asked_for = draft.reading is not None
     at_the_front = (op.outer or op.node).name not in draft.original.past_the_front
     if at_the_front and set(sizes) <= draft.original.declared.roles.keys():
         # To resize the input to the size that it has is pointless, but for fixing that size.

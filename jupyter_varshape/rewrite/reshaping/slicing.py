@@ -9,7 +9,6 @@ from jupyter_varshape.rewrite.reshaping.building import Builder, in_place_of
 from jupyter_varshape.rewrite.reshaping.draft import Draft, Reading, proposer, values_of
 from jupyter_varshape.rewrite.reshaping.filling import NEEDED
 from jupyter_varshape.rewrite.reshaping.formulas import as_fraction
-from jupyter_varshape.rewrite.reshaping.original import AS
 from jupyter_varshape.rewrite.reshaping.unrolled import IN_TURN
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result
@@ -137,8 +136,7 @@ def centre_crop(draft: Draft, op: Op) -> Result | None:
     shape = op.tensors[0].shape or ()
     if not op.tensors[0].depends & DATA or not draft.varies(*shape):
         return None
-    line = draft.original.adapted.get(draft.layer, "")
-    if not line.endswith(AS + _CENTRE) and (line or draft.layer_class != "CenterCrop"):
+    if draft.reading != _CENTRE and (draft.reading is not None or draft.layer_class != "CenterCrop"):
         return None
     saved = tuple(map(draft.at_saved, shape))
     if op.node.op == "Slice":
@@ -167,7 +165,7 @@ def centre_crop(draft: Draft, op: Op) -> Result | None:
 
 
 def _reason(draft: Draft) -> str:
-    return "adapted: its bounds follow the size" if draft.layer in draft.original.adapted else NEEDED
+    return "adapted: its bounds follow the size" if draft.reading is not None else NEEDED
 
 
 @proposer("Slice")

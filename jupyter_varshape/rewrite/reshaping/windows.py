@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from jupyter_varshape.graph.nodes import Node
 from jupyter_varshape.graph.values import array_of
 from jupyter_varshape.rewrite.reshaping.building import in_place_of
-from jupyter_varshape.rewrite.reshaping.draft import Draft, proposer, values_of
+from jupyter_varshape.rewrite.reshaping.draft import Draft, Reading, proposer, values_of
 from jupyter_varshape.rewrite.reshaping.flattening import after_flattening
 from jupyter_varshape.rewrite.reshaping.formulas import as_fraction
 from jupyter_varshape.rules.op import Op
@@ -17,9 +17,11 @@ from jupyter_varshape.rules.reshaping import blocks_of
 from jupyter_varshape.rules.windows import spatial
 from jupyter_varshape.symbolic.evaluate import substitute
 from jupyter_varshape.symbolic.expr import Dim, Expr
+from jupyter_varshape.symbolic.terms import symbols_of
 
 _LARGEST_USUAL_WINDOW = 3
 _USUAL_FROM = 2  # a window that is used on maps of this many sizes was made for none of them
+_HELD = "held"
 _FILLS_BLOCKS = "it fills the last block of a dilated convolution"
 
 
@@ -100,7 +102,7 @@ def covering_pool(draft: Draft, op: Op) -> Result | None:
     if is_usual := len(uses) >= _USUAL_FROM:
         draft.withdraw(kind)
     covers = draft.varies(*sizes) and all(_covers(op, axis, draft.at_saved(shape[axis])) for axis in axes)
-    if any(isinstance(size, Expr) for size in sizes) and draft.may_adapt():
+    if any(isinstance(size, Expr) for size in sizes) and draft.reading != _HELD and draft.may_adapt():
         reason = "adapted: it pools the whole map"
     elif not covers:
         if not is_usual:
@@ -139,7 +141,12 @@ def _doubt_share(draft: Draft, op: Op, shown: str, kind: Hashable) -> None:
         is_usual = length <= _LARGEST_USUAL_WINDOW and (strides[axis] != length or saved // 2 > length)
         if share and not is_usual:
             doubt = f"its window of {shown} was also {share} long"
-            draft.ask(doubt, f"it stays {shown}", "it becomes global pooling", kind)
+            readings = [
+                Reading("", "it becomes global pooling", False),
+                Reading(_HELD, "the size stays", True),
+            ]
+            if draft.choose(doubt, f"it stays {shown}", readings, kind):
+                draft.hold(symbols_of(size), "adapted: its window is for this size")
 
 
 def _is_seen_to_cover(draft: Draft, op: Op, axes: list[int]) -> bool:
