@@ -256,3 +256,20 @@ def test_an_application_asks_nothing(name):
         )
         graph = tf.function(model).get_concrete_function(tf.TensorSpec((1, size, size, 3)))
         assert vs.load(graph, SPEC).accepts(N=2, H=2 * size, W=2 * size)
+
+
+@pytest.mark.parametrize(
+    "later", [lambda y: y[:, :, : y.shape[2]], lambda y: tf.zeros(y.shape), lambda y: y / (y.shape[2] // 2)]
+)
+def test_a_doubt_is_not_settled_by_another_and_what_follows_from_it_is_asked_too(later):
+    def function(x):
+        with tf.name_scope("half"):
+            y = x[:, :, : x.shape[2] // 2]
+        with tf.name_scope("later"):
+            return tf.concat([y, later(y)], 3)
+
+    with pytest.raises(vs.DoubtError) as asked:
+        freed(function, (1, 32, 40, 3))
+    lines = [doubt.answers[1].line for doubt in asked.value.doubts]
+    assert lines[0] == "adapt half"
+    assert_same(freed(function, (1, 32, 40, 3), "\n".join([SPEC, *lines])), function, [(2, 20, 60, 3)])

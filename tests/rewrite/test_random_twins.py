@@ -8,7 +8,7 @@ from collections import Counter
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import HealthCheck, Phase, assume, given, settings
+from hypothesis import HealthCheck, Phase, assume, given, reject, settings
 from hypothesis import strategies as st
 from networks import CHANNELS, LAYERS, crop_and_concat, networks, resize_and_concat, upsample, windows
 from rewrite.derived import DERIVED
@@ -54,8 +54,8 @@ def from_function(network, saved, _):
         return None, "asked"
 
 
-def differences(model, network, saved, tally):
-    twin = vs.load(network.graph().as_graph_def(), SPEC, outputs=list(model.analysis.outputs))
+def differences(model, network, open_graph, saved, tally):
+    twin = vs.load(open_graph, SPEC, outputs=list(model.analysis.outputs))
     for shape in saved, *((*each, CHANNELS) for each in OTHERS):
         sizes = dict(zip("NHW", shape, strict=False))
         if shape != saved and twin.check(**sizes).status in ("fails", "suspect"):
@@ -90,9 +90,14 @@ def run(count, load):
         assume(not any(s.layer is upsample and s.arguments["strides"] == (1, 1) for s in network.steps))
         saved = (*saved, CHANNELS)
         assume(expected := eagerly(network, noise(saved)))
+        try:
+            twin = network.graph().as_graph_def()
+            network.graph(saved)
+        except ValueError:  # a window larger than its map, which some kernels let pass
+            reject()
         model, outcome = load(network, saved, list(expected))
         tally[outcome] += 1
-        found.extend(differences(model, network, saved, tally) if model else ())
+        found.extend(differences(model, network, twin, saved, tally) if model else ())
 
     check()
     print(dict(tally))

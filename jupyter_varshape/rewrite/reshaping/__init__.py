@@ -8,6 +8,7 @@ model explain is a *question* for the user.
 """
 
 from collections.abc import Mapping
+from copy import copy
 from functools import partial
 from typing import NamedTuple
 
@@ -37,7 +38,7 @@ from jupyter_varshape.rewrite.reshaping.holes import Holes
 from jupyter_varshape.rewrite.reshaping.original import AS, Original
 from jupyter_varshape.rewrite.reshaping.per_sample import looped_over
 from jupyter_varshape.rewrite.reshaping.probes import Probes
-from jupyter_varshape.rewrite.reshaping.questions import doubts_of
+from jupyter_varshape.rewrite.reshaping.questions import Question, doubts_of
 from jupyter_varshape.rewrite.reshaping.unrolled import IN_TURN
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import RULES, Result
@@ -65,7 +66,7 @@ def reshape(graph: Graph, declared: Declaration, layers: Mapping[str, str], evid
             draft, walk = _drafted(original, probes)
             hold_what_restructures(draft, probes, likely)
     if draft.questions:
-        raise DoubtError(doubts_of(draft.questions))
+        raise DoubtError(doubts_of(_all_questions(draft)))
     for line in spec.adapt.keys() - draft.adapted:
         name, has_reading, reading = line.partition(AS)
         raise spec.adapt[line].error(
@@ -109,6 +110,16 @@ def _drafted(original: Original, probes: Probes | None) -> tuple[Draft, Walk]:
         walk = Walk(original.graph, shapes, rules=dict.fromkeys(RULES, partial(_propose, draft)))
         if not holes.settle(walk):
             return draft, walk
+
+
+def _all_questions(draft: Draft) -> list[Question]:
+    """With those that would come up next, once a layer that is adapted has made further sizes vary."""
+    questions, original = list(draft.questions), copy(draft.original)
+    while draft.questions:
+        original.adapted = original.adapted | {each.layer: each.layer for each in draft.questions}
+        draft, _ = _drafted(original, draft.probes)
+        questions += draft.questions
+    return questions
 
 
 def _propose(draft: Draft, op: Op) -> Result:

@@ -96,7 +96,12 @@ class Holes:
         returned = {size for ref in walk.graph.outputs.values() for size in walk[ref].shape or ()}
         doubtful = {s for s, hole in self.open.items() if hole.value > 1 and (hole.doubtful or s in returned)}
         solvable = {stand_in for each in telling for stand_in, _ in self._solutions(each)}
-        plain = self.open.keys() - doubtful
+        # A hole that merely stays must not answer for a doubtful one that it has to equal.
+        ties = [symbols_of(each.condition) for each in telling if any(self._solutions(each))]
+        waiting = set(doubtful)
+        while more := [t for t in ties if t <= self.open.keys() and t & waiting and t - waiting]:
+            waiting = waiting.union(*more)
+        plain = self.open.keys() - waiting
         sizes = {size for each in walk.tensors.values() for tensor in each for size in tensor.shape or ()}
         freed = (size for size in sizes if isinstance(size, Expr) and size.symbols <= self._freed.keys())
         numbers = set(substitute_all(freed, self._freed))

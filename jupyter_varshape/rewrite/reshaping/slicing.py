@@ -83,7 +83,7 @@ def _bounds(draft: Draft, op: Op, place: int, size: Dim, bounds: _Bounds, step: 
     if saved == 1 and size in draft.original.declared.batch:
         # To take the first of one sample would have been pointless.
         return (begin, size) if end == length == 1 else bounds
-    readings = _readings(bounds, size, saved) if draft.is_settled(size) and draft.can_compute([size]) else []
+    readings = _readings(bounds, size, saved) if draft.can_compute([size]) else []
     if draft.original.source(op.node, 0).op == "Pad" and bounds == (1, None):
         readings = []  # a shift by one
     if length and end <= saved and (need := draft.need(place, length, bool(readings))) is not None:  # type: ignore[operator]
@@ -95,7 +95,11 @@ def _bounds(draft: Draft, op: Op, place: int, size: Dim, bounds: _Bounds, step: 
             Reading(name, _span((start, start + need)), (start, start + need)) for name, start in starts
         ]
     doubt = f"it takes {_span((begin, end))} of {size} = {saved}"
-    return (draft.choose(doubt, f"always {_span(bounds)}", readings) if readings else None) or bounds
+    return (
+        draft.choose(doubt, f"always {_span(bounds)}", readings)
+        if readings and draft.is_settled(size)
+        else None
+    ) or bounds
 
 
 def _index(draft: Draft, op: Op, axis: int, index: int) -> Dim:
