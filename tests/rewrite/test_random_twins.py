@@ -73,7 +73,7 @@ def differences(model, network, open_graph, saved, tally):
                 return
 
 
-def run(count, load):
+def run(count, load, layers=LAYERS + DERIVED):
     tally, found = Counter(), []
 
     @settings(
@@ -84,7 +84,7 @@ def run(count, load):
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
-    @given(networks(LAYERS + DERIVED), SAVED)
+    @given(networks(layers), SAVED)
     def check(network, saved):
         # A resize of the input to its own size is taken to fix that size, as docs/reshaping.md says.
         assume(not any(s.layer is upsample and s.arguments["strides"] == (1, 1) for s in network.steps))
@@ -105,12 +105,12 @@ def run(count, load):
     assert tally["sizes compared"] > count / 2
 
 
-@pytest.mark.parametrize(("count", "load"), [(40, from_graph), (8, from_function)])
-def test_a_reshaped_network_never_differs_from_its_twin(count, load):
-    run(count, load)
+@pytest.mark.parametrize("arguments", [(40, from_graph), (20, from_graph, LAYERS), (8, from_function)])
+def test_a_reshaped_network_never_differs_from_its_twin(arguments):
+    run(*arguments)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("count", "load"), [(1000, from_graph), (150, from_function)])
-def test_the_same_on_many_networks(count, load):
-    run(count, load)
+@pytest.mark.parametrize("arguments", [(1000, from_graph), (400, from_graph, LAYERS), (150, from_function)])
+def test_the_same_on_many_networks(arguments):
+    run(*arguments)

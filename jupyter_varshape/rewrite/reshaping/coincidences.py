@@ -41,7 +41,7 @@ _LEFT_OUT = {
 }
 _LEFT_OUT_WHOLLY = (
     "Resize", "ScaleAnd", "Slice", "StridedSlice", "GatherV2", "SpaceToBatch", "BatchToSpace", "Conv",
-    "Depthwise", "Bias", "FusedBatchNorm", "TensorList", "TensorArray", "Assert",
+    "Depthwise", "Bias", "FusedBatchNorm", "TensorList", "TensorArray", "Assert", "Identity",
 )  # fmt: skip
 
 
@@ -154,6 +154,7 @@ def _sizes_around(draft: Draft, op: Op, number: Any, count: int) -> list[Dim]:
     earlier = [
         s for s in draft.sizes_so_far() if has_lost_the_batch or symbols_of(s).isdisjoint(declared.batch)
     ]
+    earlier = [size for size in earlier if number == 1 or draft.saved_number(size) != 1]
     if order < 0:
         earlier.sort(key=lambda size: -max(map(list(declared.freed).index, symbols_of(size))))
     return sizes + earlier

@@ -48,9 +48,7 @@ def as_real(number: float, size: Dim, saved: int) -> Iterator[Float]:
     sign = -1 if number < 0 else 1
     for scale, power in (1, 1), (1, -1), (1, 0.5), (1, -0.5), (0.5, 1), (2, -1):
         for less in 0, 1:
-            if (saved - less > 1 or saved - less == scale == 1) and is_close(
-                scale * (saved - less) ** power, abs(number)
-            ):
+            if saved > less and is_close(scale * (saved - less) ** power, abs(number)):
                 yield scaled_power(sign * scale, size - less, power)
     if saved > 1 and is_close(np.log(saved), number):
         yield compute("log", "float64", size)

@@ -30,12 +30,14 @@ def is_idiom(draft: Draft, op: Op, number: float) -> bool:
         return any(is_close(abs(number), each) or is_close(abs(number) * each, 1) for each in numbers)
 
     node = op.node
-    if is_among(_PIXEL_RANGES):
+    if is_among(_PIXEL_RANGES) or (abs(number) in (0, 1) and node.op not in (*_ADDS, "Sub", *_SCALES)):
         return True
     if node.op in _ADDS and 0 < number < _LARGEST_EPSILON and is_close(10 ** round(log10(number)), number):
         return True
     if any(is_among(_ACTIVATIONS.get(near.op, ())) for near in _arithmetic_around(draft, node)):
         return True
+    if node.op == "Mul" and number == 1 and {each.op for each in _readers(draft, node)} == {"Sigmoid"}:
+        return True  # swish
     if node.op not in _SCALES:
         return False
     if node.op == "Mul" and any(is_close(number, each) for each in _RESIDUAL_SCALES):
