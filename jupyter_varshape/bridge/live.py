@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
@@ -45,6 +46,22 @@ def trace(
             with suppress(ModelError):
                 return _trace(model, function, specs, dict.fromkeys(_input_keys(specs), dtype))
         raise
+
+
+def trace_at(model: Any, signature: str | None, shapes: Mapping[str, _Shape]) -> Traced:
+    """The model's own code, at other shapes than its signature or its Keras inputs allow."""
+    function, specs = _entry(model, signature, {})
+    if isinstance(function, tf.types.experimental.ConcreteFunction):
+        raise ModelError("A concrete function has no code to trace again.")
+    if hasattr(function, "python_function"):
+        function = tf.function(function.python_function)
+    elif hasattr(model, "layers"):
+        function = partial(model.call, training=False)
+    wanted = (shapes[key] for key in _input_keys(specs))
+    specs = tf.nest.map_structure(
+        lambda x: tf.TensorSpec(next(wanted), x.dtype, x.name) if _is_spec(x) else x, specs
+    )
+    return _trace(model, function, specs, None)
 
 
 def _trace(model: Any, function: Any, specs: Any, dtypes: Mapping[str, str] | None) -> Traced:

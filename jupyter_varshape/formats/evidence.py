@@ -75,15 +75,12 @@ class Evidence:
 
     def traced_at(self, shapes: Mapping[str, SavedShape]) -> Retraced | None:
         """None if the model's code does not take these shapes, or is not at hand."""
-        from jupyter_varshape.bridge.live import trace
-        from jupyter_varshape.bridge.probing import at_shapes
+        from jupyter_varshape.bridge.live import trace_at
         from jupyter_varshape.formats.live import from_traced
 
         if (key := tuple(shapes.values())) not in self._traced:
             try:
-                other = from_traced(
-                    trace(at_shapes(self._model, self._signature, shapes), None, {}), self._outputs
-                )
+                other = from_traced(trace_at(self._model, self._signature, shapes), self._outputs)
             except ModelError:
                 self._traced[key] = None
             else:

@@ -274,3 +274,43 @@ def test_a_doubt_is_not_settled_by_another_and_what_follows_from_it_is_asked_too
     lines = [doubt.answers[1].line for doubt in asked.value.doubts]
     assert lines[0] == "adapt half"
     assert_same(freed(function, (1, 32, 40, 3), "\n".join([SPEC, *lines])), function, [(2, 20, 60, 3)])
+
+
+@pytest.mark.parametrize(
+    ("body", "line"),
+    [(lambda y, h, w: y * float(np.sin(h)), "doubt"), (lambda y, h, w: -y if h % 2 else y, "x")],
+)
+def test_keep_frees_an_axis_that_probes_would_hold(body, line):
+    model = live(in_layer(body), spec=f"{SPEC}\nkeep {line}")
+    assert_same(model, in_layer(lambda y, h, w: body(y, 32, w)), OTHERS)
+
+
+def test_a_custom_keras_layer_is_traced_again():
+    keras = importlib.import_module("keras")
+
+    class Gram(keras.layers.Layer):
+        def call(self, y):
+            return tf.einsum("bijc,bijd->bcd", y, y) / (y.shape[1] * y.shape[2])
+
+    model = vs.load(keras.Sequential([keras.Input(SAVED[1:]), Gram()]), SPEC)
+    assert_same(model, Gram().call, OTHERS)
+
+
+def test_a_looped_detector_can_be_exported(tmp_path):
+    def detector(x):
+        return tf.stack([tf.reduce_max(each, [0, 1]) for each in tf.unstack(conv(x, (3, 3), 2, "SAME", 5))])
+
+    live(detector, (1, None, None, 3)).export(tmp_path / "model")
+    served = tf.saved_model.load(tmp_path / "model").signatures["serving_default"]
+    assert_same(lambda x: served(tf.constant(x)), detector, OTHERS)
+
+
+def test_a_modules_method_is_traced_again():
+    class Module(tf.Module):
+        scale = tf.Variable(3.0)
+
+        @tf.function(input_signature=[tf.TensorSpec(SAVED)])
+        def __call__(self, x):
+            return self.scale * x / x.shape[2]
+
+    assert_same(vs.load(Module(), SPEC), lambda x: 3 * x / x.shape[2], OTHERS)

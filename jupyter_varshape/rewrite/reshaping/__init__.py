@@ -10,14 +10,12 @@ model explain is a *question* for the user.
 from collections.abc import Mapping
 from copy import copy
 from functools import partial
-from typing import NamedTuple
 
 from jupyter_varshape.analysis.declaration import Declaration
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.errors import DoubtError
 from jupyter_varshape.formats.evidence import Evidence
 from jupyter_varshape.graph.nodes import Graph
-from jupyter_varshape.rewrite.change import Change
 from jupyter_varshape.rewrite.reshaping import (  # noqa: F401  (they register their proposers)
     filling,
     flattening,
@@ -30,7 +28,7 @@ from jupyter_varshape.rewrite.reshaping import (  # noqa: F401  (they register t
     unrolled,
     windows,
 )
-from jupyter_varshape.rewrite.reshaping.applying import applied
+from jupyter_varshape.rewrite.reshaping.applying import Reshaped, applied
 from jupyter_varshape.rewrite.reshaping.coincidences import doubt_numbers
 from jupyter_varshape.rewrite.reshaping.draft import PROPOSERS, Draft
 from jupyter_varshape.rewrite.reshaping.following import hold_what_is_stale, hold_what_restructures
@@ -39,18 +37,10 @@ from jupyter_varshape.rewrite.reshaping.original import AS, Original
 from jupyter_varshape.rewrite.reshaping.per_sample import looped_over
 from jupyter_varshape.rewrite.reshaping.probes import Probes
 from jupyter_varshape.rewrite.reshaping.questions import Question, doubts_of
-from jupyter_varshape.rewrite.reshaping.unrolled import IN_TURN
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import RULES, Result
 from jupyter_varshape.symbolic.conditions import equal
-from jupyter_varshape.symbolic.expr import Expr
 from jupyter_varshape.symbolic.region import Region
-
-
-class Reshaped(NamedTuple):
-    graph: Graph
-    layers: Mapping[str, str]
-    changes: list[Change]
 
 
 def reshape(graph: Graph, declared: Declaration, layers: Mapping[str, str], evidence: Evidence) -> Reshaped:
@@ -75,32 +65,12 @@ def reshape(graph: Graph, declared: Declaration, layers: Mapping[str, str], evid
             else f"There is nothing to adapt in {name}. That is for a position table, a fixed pooling "
             "window, a Flatten before a Dense, or a constant that reshaping has asked about. Remove the line."
         )
-    edits = list(draft.edits.values())
-    rewritten, owners = applied(graph, edits, declared)
-    names = {**layers, **{name: layers[owner] for name, owner in owners.items()}}
-    reshaped = Reshaped(rewritten, names, list(dict.fromkeys(edit.change for edit in edits)))
+    reshaped = applied(original, list(draft.edits.values()))
     conditions = {each.condition for each in walk.facts.requirements}
-    pinned = [
-        axis for axis in declared.batch if declared.freed.get(axis) == 1 and equal(axis, 1) in conditions
-    ]
-    return _per_sample(reshaped, original, pinned[0]) if pinned else reshaped
-
-
-def _per_sample(reshaped: Reshaped, original: Original, batch: Expr) -> Reshaped:
-    graph, layers, changes = reshaped
-    kept = {name for name, layer in layers.items() if layer in original.kept}
-    if not (looped := looped_over(batch, Walk(graph, original.declared.model_shapes()), kept)):
-        return reshaped
-    layer = layers[looped.first.name]
-    reason = "from here on the graph handles one sample, so it runs for each in turn"
-    change = Change(layer, looped.first.op, "a batch of 1", f"a loop over {batch}", reason)
-    names = {name: layers.get(name, layer) for name in looped.graph.nodes}
-    moved = (each if each.layer in names.values() else each._replace(layer=layer) for each in changes)
-    return Reshaped(
-        looped.graph,
-        names,
-        [*(each for each in moved if each.reason != IN_TURN or each.layer != layer), change],
-    )
+    for axis in declared.batch:
+        if declared.freed.get(axis) == 1 and equal(axis, 1) in conditions:
+            return looped_over(axis, reshaped, original) or reshaped
+    return reshaped
 
 
 def _drafted(original: Original, probes: Probes | None) -> tuple[Draft, Walk]:

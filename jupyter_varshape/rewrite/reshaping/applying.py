@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
-from jupyter_varshape.analysis.declaration import Declaration
 from jupyter_varshape.graph.nodes import Graph, Node, Ref, make_node
 from jupyter_varshape.graph.prune import edited
 from jupyter_varshape.graph.values import SavedShape
@@ -25,6 +24,12 @@ class Edit(NamedTuple):
     change: Change
     at_hand: AtHand
     build: Callable[[Builder, Node], Node]
+
+
+class Reshaped(NamedTuple):
+    graph: Graph
+    layers: Mapping[str, str]
+    changes: list[Change]
 
 
 def holding(
@@ -47,8 +52,8 @@ def _after_a_check(ref: Ref, shape: SavedShape, builder: Builder, node: Node) ->
     return replace(node, controls=[*node.controls, check])
 
 
-def applied(graph: Graph, edits: Iterable[Edit], declared: Declaration) -> tuple[Graph, dict[str, str]]:
-    """Also gives, for each new node, the one that it was made for."""
+def applied(original: Original, edits: Sequence[Edit]) -> Reshaped:
+    graph, declared, layers = original.graph, original.declared, original.layers
     by_node: dict[Node, list[Edit]] = {}
     for edit in edits:
         by_node.setdefault(edit.node, []).append(edit)
@@ -58,10 +63,13 @@ def applied(graph: Graph, edits: Iterable[Edit], declared: Declaration) -> tuple
         for axis, size in enumerate(shape or ())
         if isinstance(size, Expr) and size.op == "symbol"
     }
-    return _rewritten(graph, by_node, axes) if by_node else (graph, {})
+    graph, owners = _rewritten(graph, by_node, axes) if by_node else (graph, {})
+    names = {**layers, **{name: layers[owner] for name, owner in owners.items()}}
+    return Reshaped(graph, names, list(dict.fromkeys(edit.change for edit in edits)))
 
 
 def _rewritten(graph: Graph, edits: Mapping[Node, list[Edit]], axes: _Axes) -> tuple[Graph, dict[str, str]]:
+    """Also gives, for each new node, the one that it was made for."""
     builder, changed = Builder(graph, axes), []
     for saved in graph.nodes.values():
         builder.owner, node = saved.name, saved

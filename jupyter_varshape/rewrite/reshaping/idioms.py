@@ -30,6 +30,8 @@ def is_idiom(draft: Draft, op: Op, number: float) -> bool:
         return any(is_close(abs(number), each) or is_close(abs(number) * each, 1) for each in numbers)
 
     node = op.node
+    if any(draft.varies(draft.clues.counts.get(name, 0)) for name, _ in node.inputs):
+        return False  # it scales a sum over freed axes
     if is_among(_PIXEL_RANGES) or (abs(number) in (0, 1) and node.op not in (*_ADDS, "Sub", *_SCALES)):
         return True
     if node.op in _ADDS and 0 < number < _LARGEST_EPSILON and is_close(10 ** round(log10(number)), number):

@@ -2,51 +2,63 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.graph.nodes import Graph, Node, Ref, make_node
 from jupyter_varshape.graph.prune import assemble
+from jupyter_varshape.rewrite.change import Change
+from jupyter_varshape.rewrite.reshaping.applying import Reshaped
 from jupyter_varshape.rewrite.reshaping.building import Builder
+from jupyter_varshape.rewrite.reshaping.original import Original
+from jupyter_varshape.rewrite.reshaping.unrolled import IN_TURN
 from jupyter_varshape.rules.tensor import DATA, WEIGHTS, Shape
 from jupyter_varshape.symbolic.expr import Expr, origins
 from jupyter_varshape.symbolic.terms import symbols_of
 
 _TAKE_ONE_SAMPLE = ("Unpack", "Squeeze", "EnsureShape")
 _OLD_CONTROL_FLOW = ("Switch", "Merge", "Enter")
+_ONE_SAMPLE = "from here on the graph handles one sample, so it runs for each in turn"
 
 
-class Looped(NamedTuple):
-    graph: Graph
-    first: Node  # where the batch was dropped
+def looped_over(batch: Expr, reshaped: Reshaped, original: Original) -> Reshaped | None:
+    graph, layers, changes = reshaped
+    walk = Walk(graph, original.declared.model_shapes())
+    entries = [node for node in graph.nodes.values() if _drops(batch, walk, node)]
+    if not entries or any(layers[node.name] in original.kept for node in entries):
+        return None
+    if not (looped := _with_a_loop(batch, walk, entries)):
+        return None
+    layer = layers[entries[0].name]
+    names = {name: layers.get(name, layer) for name in looped.nodes}
+    left = set(names.values())
+    changes = [each for each in changes if (each.layer, each.reason) != (layer, IN_TURN)]
+    changes = [each if each.layer in left else each._replace(layer=layer) for each in changes]
+    change = Change(layer, entries[0].op, "a batch of 1", f"a loop over {batch}", _ONE_SAMPLE)
+    return Reshaped(looped, names, [*changes, change])
 
 
-def looped_over(batch: Expr, walk: Walk, kept: Container[str]) -> Looped | None:
+def _with_a_loop(batch: Expr, walk: Walk, entries: list[Node]) -> Graph | None:
     """None unless each sample gives one row of every output, of a shape that the sizes decide."""
     graph = walk.graph
-    entries = [node for node in graph.nodes.values() if _drops(batch, walk, node)]
-    if not entries or any(node.name in kept for node in entries):
-        return None
     later = graph.downstream(node.name for node in entries)
     results = {key: ref for key, ref in graph.outputs.items() if ref[0] in later}
     inside, taken = _with_their_sizes(walk, later)
-    shapes = {ref: walk[ref].shape for ref in [*taken, *results.values()]}
-    if None in shapes.values() or any(graph.nodes[name].op.endswith(_OLD_CONTROL_FLOW) for name in inside):
+    if not results or any(graph.nodes[name].op.endswith(_OLD_CONTROL_FLOW) for name in inside):
         return None
-    rows = {ref: (shape or ())[1:] for ref, shape in shapes.items()}
-    is_plain = all(batch not in symbols_of(*row) for row in rows.values())
-    has_rows = all((shapes[ref] or ())[:1] in ((1,), (batch,)) for ref in results.values())
-    is_even = all(origins(size) <= {"axis"} for ref in results.values() for size in rows[ref])
-    sliced = [ref for ref in taken if (shapes[ref] or ())[:1] == (batch,)]
-    shared = [ref for ref in taken if ref not in sliced]
-    if not (results and is_plain and has_rows and is_even) or any(
-        batch in symbols_of(*shapes[ref] or ()) for ref in shared
-    ):
-        return None
-    loop = _Loop(graph, entries[0].name, rows, sliced, shared)
-    return Looped(loop.around(inside, later, results), entries[0])
+    rows, sliced, shared = dict[Ref, Shape](), list[Ref](), list[Ref]()
+    for ref in taken:
+        if (shape := walk[ref].shape) is None or batch in symbols_of(*shape[shape[:1] == (batch,) :]):
+            return None
+        rows[ref] = shape[1:]
+        (sliced if shape[:1] == (batch,) else shared).append(ref)
+    for ref in results.values():
+        count, *row = walk[ref].shape or (0,)
+        if count not in (1, batch) or batch in symbols_of(*row) or any(origins(s) - {"axis"} for s in row):
+            return None
+        rows[ref] = tuple(row)
+    return _Loop(graph, entries[0].name, rows, sliced, shared).around(inside, later, results)
 
 
 def _drops(batch: Expr, walk: Walk, node: Node) -> bool:
