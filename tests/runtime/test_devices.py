@@ -72,7 +72,7 @@ def test_an_op_that_xla_lacks_is_explained(saved):
 
 def test_padding_cropping_and_unbatching_follow_the_device(scenes):
     scene = scenes["fitted"]
-    assert {"Pad", "StridedSlice", "Squeeze", "ScaleAndTranslate"} <= scene["ops"]["CPU:1"]
+    assert {"Fill", "Concat", "StridedSlice", "Squeeze", "ScaleAndTranslate"} <= scene["ops"]["CPU:1"]
     assert "CPU:0" not in scene["ops"]
 
 
