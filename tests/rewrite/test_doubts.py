@@ -49,6 +49,13 @@ DERIVED = {  # with the reading that is right
     "pad": (lambda y, h, w: tf.pad(y, [(0, 0), (h // 2, h // 2), (0, 0), (0, 0)]), ""),
     "lengths": (lambda y, h, w: tf.reverse_sequence(y, tf.fill([y.shape[0]], w), 2, 0), ""),
     "pool": (lambda y, h, w: tf.nn.max_pool2d(y, (h, w), (h, w), "VALID"), ""),
+    "up to a length": (lambda y, h, w: tf.pad(y, [(0, 0), (0, 100 - h), (0, 0), (0, 0)]), ""),
+    "top": (lambda y, h, w: tf.math.top_k(y[..., 0], w // 2)[0], ""),
+    "tiles": (lambda y, h, w: tf.tile(tf.reduce_mean(y, [1, 2]), [1, h]), ""),
+    "steps": (
+        lambda y, h, w: tf.while_loop(lambda i, _: i < h // 2, lambda i, z: (i + 1, z + 1), (0, y))[1],
+        "",
+    ),
     "count": (lambda y, h, w: y / tf.reduce_sum(tf.ones([h, w])), ""),
 }
 
@@ -314,3 +321,21 @@ def test_a_modules_method_is_traced_again():
             return self.scale * x / x.shape[2]
 
     assert_same(vs.load(Module(), SPEC), lambda x: 3 * x / x.shape[2], OTHERS)
+
+
+@pytest.mark.parametrize(
+    ("body", "reading", "shapes"),
+    [
+        (lambda y, h, w: abs(tf.signal.fft(tf.cast(y[..., 0], tf.complex64)) / w), " as W", OTHERS),
+        (lambda y, h, w: tf.pad(y, [(0, 0), (0, -h % 7), (0, 0), (0, 0)]), " as multiple of 7", OTHERS),
+        (
+            lambda y, h, w: tf.image.extract_patches(y, [1, h // 2, 1, 1], [1] * 4, [1] * 4, "VALID"),
+            "",
+            [SAVED],
+        ),
+    ],
+)
+def test_what_probes_have_no_formula_for_can_be_answered(body, reading, shapes):
+    with pytest.raises(vs.DoubtError, match=f"adapt doubt{reading} "):
+        freed(in_layer(body), SAVED)
+    assert_same(freed(in_layer(body), SAVED, f"{SPEC}\nadapt doubt{reading}"), in_layer(body), shapes)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from math import gcd
 from typing import Any
 
-from jupyter_varshape.rewrite.reshaping.draft import Draft, Reading, proposer
+from jupyter_varshape.rewrite.reshaping.draft import Draft, Reading, proposer, values_of
 from jupyter_varshape.rewrite.reshaping.formulas import (
     Formula,
     as_integer,
@@ -57,6 +58,46 @@ def root_of_a_constant(_: Draft, op: Op) -> Result | None:
     if op.depends or op.tensors[0].shape != () or (value := op.tensors[0].value) is None:
         return None
     return op.result((), value.item() ** -0.5) if value.item() > 0 else None
+
+
+@proposer("Const Cast")
+def real_as_complex(_: Draft, op: Op) -> Result | None:
+    """So does that of a complex number, such as the one that a spectrum is divided by."""
+    if op.depends or "complex" not in op.attr("dtype" if op.node.op == "Const" else "DstT"):
+        return None
+    if op.node.op == "Cast":
+        value = op.tensors[0].value
+        return op.result((), float(value.item())) if value is not None and not value.ndim else None
+    stored = op.attr("value")
+    parts = [*stored.scomplex_val, *stored.dcomplex_val]
+    return op.result((), parts[0]) if parts[1:] == [0] and not stored.tensor_shape.dim else None
+
+
+@proposer("Pad PadV2 MirrorPad")
+def padding_up_to_a_size(draft: Draft, op: Op) -> None:
+    """What is added at the end alone may have made up a fixed length, or a multiple."""
+    shape, pads = op.tensors[0].shape or (), values_of(op, 1)
+    if op.tensors[1].depends or len(pads) != 2 * len(shape):
+        return
+    ends = {}  # for a place in `pads`: the size, what is added to it, and the length that this made
+    for axis, size in enumerate(shape):
+        before, after = pads[2 * axis : 2 * axis + 2]
+        if before or not isinstance(after, int) or not after or not (saved := draft.saved_number(size)):
+            continue
+        is_a_share = next(as_integer(after, size, saved), None) is not None
+        if not is_a_share and draft.is_settled(size) and not pads_for_a_window(draft, op.node, after):
+            ends[2 * axis + 1] = size, after, saved + after
+    if not ends:
+        return
+    _, added, lengths = zip(*ends.values(), strict=True)
+    blocks = [block for block in range(max(added) + 1, gcd(*lengths) + 1) if gcd(*lengths) % block == 0]
+    meanings = {"length": {place: length - size for place, (size, _, length) in ends.items()}}
+    for block in blocks[: _MOST_READINGS - 1]:
+        meanings[f"multiple of {block}"] = {place: -size % block for place, (size, _, _) in ends.items()}
+    readings = [Reading(name, f"it adds {_text([*new.values()])}", new) for name, new in meanings.items()]
+    doubt = f"it adds {_text(added)} at the end, which may have been to make up {_text(lengths)}"
+    if chosen := draft.choose(doubt, f"it always adds {_text(added)}", readings):
+        draft.set_input(1, [chosen.get(place, pad) for place, pad in enumerate(pads)], _ADAPTED)
 
 
 def doubt_numbers(draft: Draft, op: Op) -> None:
@@ -184,6 +225,8 @@ def _axis_of(draft: Draft, op: Op, place: int, count: int) -> Shape | None:
         return (shape[op.input(2).axes(len(shape))[place]],)
     if kind == "SplitV":
         return (shape[op.input(2).axis(len(shape))],) if op.input(1).ints()[place] != -1 else ()
-    if kind.startswith(("RFFT", "TopK")):
+    if kind.startswith("RFFT"):
         return (shape[place - count],)
+    if kind == "TopKV2" and not draft.varies(shape[-1]):
+        return ()
     return None

@@ -160,7 +160,7 @@ class Draft:
     ) -> Meaning | None:
         """The reading that the user has chosen, if any. A plain `adapt` takes the first."""
         if line := self.original.adapted.get(self.layer):
-            named = [each for each in readings if self.reading in ("", each.name)]
+            named = [each for each in readings if self.reading in ("", each.name.replace(" ", ""))]
             self.adapted.update([line] * bool(named))
             return (named or readings)[0].meaning
         if not self.is_known_to_stay:

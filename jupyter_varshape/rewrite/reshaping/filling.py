@@ -85,7 +85,11 @@ def tile(draft: Draft, op: Op) -> None:
     multiples, shape = values_of(op, 1), op.tensors[0].shape or ()
     if len(multiples) == len(shape) and not _repeats_positions(draft, op):
         wanted = needed_sizes(
-            draft, [each if size == 1 else 0 for each, size in zip(multiples, shape, strict=True)]
+            draft,
+            [
+                each if size == 1 or (each != 1 and isinstance(size, int)) else 0
+                for each, size in zip(multiples, shape, strict=True)
+            ],
         )
         draft.set_input(1, [new or old for new, old in zip(wanted, multiples, strict=True)], NEEDED)
 

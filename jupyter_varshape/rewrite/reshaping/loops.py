@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jupyter_varshape.rewrite.reshaping.draft import Draft, proposer, values_of
+from jupyter_varshape.rewrite.reshaping.formulas import as_integer
 from jupyter_varshape.rewrite.reshaping.recorded import RECORDS, opened
 from jupyter_varshape.rules.lists import Items
 from jupyter_varshape.rules.op import Op
@@ -49,7 +50,9 @@ def last_step(draft: Draft, op: Op) -> None:
         draft.set_input(1, sorted(lengths, key=draft.is_settled)[-1:], _STEPS)
         return
     sizes = (size for tensor in tensors for size in tensor.shape or ())
-    size = next((each for each in sizes if [draft.saved_number(each)] == limit != [1]), None)
+    known = [(size, saved) for size in sizes if limit[0] > 1 and (saved := draft.saved_number(size))]
+    known.sort(key=lambda each: [each[1]] != limit)
+    size = next((formula for each in known for formula in as_integer(limit[0], *each)), None)
     doubt = f"it loops {limit[0]} times, which was also {size}"
     if size and draft.ask(doubt, f"always {limit[0]} times", f"{size} times"):
         draft.set_input(1, [size], f"adapted: {_STEPS}")

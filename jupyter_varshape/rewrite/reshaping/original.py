@@ -73,6 +73,9 @@ class Original:
     def as_saved(self) -> Walk:
         return Walk(self.graph, self.declared.model_shapes())
 
+    def reaches_weights(self, node: Node) -> bool:
+        return any(self.nodes[name].op.startswith(_LEARNED) for name in self.graph.downstream([node.name]))
+
     @cached_property
     def past_the_front(self) -> set[str]:
         """The nodes that come after something learned."""

@@ -77,7 +77,8 @@ class Probes:
         multiples = {a: saved[a] * _FACTORS[(turn + place) % len(_FACTORS)] for place, a in enumerate(axes)}
         wishes = {a: max(size + _OFFSETS[turn], saved[a] + 1) for a, size in multiples.items()}
         uneven = {axis: self._likely.alone(axis).above(size) or size for axis, size in wishes.items()}
-        for point in saved | uneven, saved | multiples:
+        near = {axis: saved[axis] + (size - saved[axis]) // 8 + 1 for axis, size in multiples.items()}
+        for point in saved | uneven, saved | multiples, saved | near:
             if traced := self._evidence.traced_at(self._shapes_at(point)):
                 return Probe(point, _moved(self._graph, traced.graph), traced.is_afresh)
         return None

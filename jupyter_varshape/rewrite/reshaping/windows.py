@@ -10,7 +10,7 @@ from jupyter_varshape.graph.values import array_of
 from jupyter_varshape.rewrite.reshaping.building import in_place_of
 from jupyter_varshape.rewrite.reshaping.draft import Draft, Reading, proposer, values_of
 from jupyter_varshape.rewrite.reshaping.flattening import after_flattening
-from jupyter_varshape.rewrite.reshaping.formulas import as_fraction
+from jupyter_varshape.rewrite.reshaping.formulas import as_fraction, as_integer
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result
 from jupyter_varshape.rules.reshaping import blocks_of
@@ -147,6 +147,23 @@ def _doubt_share(draft: Draft, op: Op, shown: str, kind: Hashable) -> None:
             ]
             if draft.choose(doubt, f"it stays {shown}", readings, kind):
                 draft.hold(symbols_of(size), "adapted: its window is for this size")
+
+
+@proposer("ExtractImagePatches ExtractVolumePatches")
+def patch_size(draft: Draft, op: Op) -> None:
+    """Weights that read the patches fix their size."""
+    for size, length in zip(op.tensors[0].shape or (), op.attr("ksizes"), strict=False):
+        saved = (
+            draft.saved_number(size) if length > _LARGEST_USUAL_WINDOW and draft.is_settled(size) else None
+        )
+        if (
+            saved
+            and (like := next(as_integer(length, size, saved), None))
+            and not draft.original.reaches_weights(op.outer or op.node)
+        ):
+            doubt = f"its patches of {length} were also {like} long"
+            if draft.ask(doubt, f"they stay {length}", "the size stays"):
+                draft.hold(symbols_of(size), "adapted: its patches are for this size")
 
 
 def _is_seen_to_cover(draft: Draft, op: Op, axes: list[int]) -> bool:
