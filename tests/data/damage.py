@@ -2,9 +2,9 @@
 
 import logging
 import resource
+import signal
 import sys
 import warnings
-from time import process_time
 
 import numpy as np
 import psutil
@@ -71,25 +71,32 @@ def in_graph():
     )
 
 
+def give_up(_, frame):
+    raise TimeoutError(f"still in {frame.f_code.co_qualname}")
+
+
 def main(where, rounds):
     warnings.simplefilter("ignore")
     logging.disable()
+    signal.signal(signal.SIGPROF, give_up)
     cases, refusals, faults = list(on_host() if where == "host" else in_graph()), 0, 0
     cap = psutil.Process().memory_info().vms + MOST_ADDED_BYTES
     resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
     for number, (name, encoded, read) in enumerate(cases):
         for seed in range(rounds):
-            start, fault = process_time(), None
+            signal.setitimer(signal.ITIMER_PROF, MOST_SECONDS)
+            fault = None
             try:
                 read(damaged(encoded, np.random.default_rng([number, seed])))
             except (InputError, tf.errors.InvalidArgumentError) as error:
                 refusals += 1
-                fault = error if isinstance(error.__cause__, MemoryError) else None
+                fault = error if isinstance(error.__cause__, MemoryError | TimeoutError) else None
             except Exception as error:
                 fault = error
-            if fault or process_time() - start > MOST_SECONDS:
+            if fault:
                 faults += 1
-                print(name, number, seed, " ".join(repr(fault or "slow").split())[:200], flush=True)
+                print(name, number, seed, " ".join(repr(fault).split())[:200], flush=True)
+    signal.setitimer(signal.ITIMER_PROF, 0)
     print(refusals)
     return faults
 

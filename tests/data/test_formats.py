@@ -302,3 +302,12 @@ def test_sizes_that_a_tiff_claims_out_of_sight_are_refused():
     description = '<OME><Image><Pixels SizeX="50" SizeY="37" SizeZ="30000000"/></Image></OME>'
     with pytest.raises(InputError, match=r"pages\. Save it in parts"):
         decoder().shape(Item(0, tiff(RGB, description=description, metadata=None)))
+
+
+def test_a_circle_of_pages_is_damage():
+    encoded = bytearray(tiff(np.zeros((150, 5, 5), np.uint8), metadata=None))
+    with tifffile.TiffFile(io.BytesIO(encoded)) as file:
+        last = file.pages.next_page_offset
+    encoded[last : last + 4] = encoded[4:8]
+    with pytest.raises(InputError, match="damaged"):
+        decoder("DHWC", 1).shape(Item(0, bytes(encoded)))

@@ -1,6 +1,8 @@
 """TIFF in all its kinds, with tifffile."""
 
+import os
 import re
+import struct
 from dataclasses import replace
 from math import prod
 from typing import IO, Any
@@ -30,6 +32,7 @@ _PLACEMENT_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
 def read_tiff(file: IO[bytes], reading: Reading) -> Stored:
     file.seek(0)
     tiff = tifffile.TiffFile(file)
+    _require_an_end(file, tiff)
     series = _only_series(tiff)
     page = series.keyframe
     if page.dtype is None or page.dtype.kind not in "buif":
@@ -45,6 +48,21 @@ def read_tiff(file: IO[bytes], reading: Reading) -> Stored:
     if orientation == 1:
         values = replace(values, placement=_placement(page))
     return _interpreted(upright(values, orientation), page, reading)
+
+
+def _require_an_end(file: IO[bytes], tiff: Any) -> None:
+    """tifffile would follow a circle of pages for ever, and takes a broken chain for a shorter one."""
+    if not tiff.pages or (tiff.is_imagej and tiff.pages.first.is_final):
+        return  # ImageJ's stacks are read as one block, without their chain
+    layout, size, offset, seen = tiff.tiff, tiff.filehandle.size, tiff.pages.first.offset, set()
+    while offset:
+        if offset in seen or offset >= size:
+            raise EOFError("pages are missing")
+        seen.add(offset)
+        file.seek(offset)
+        (tags,) = struct.unpack(layout.tagnoformat, file.read(layout.tagnosize))
+        file.seek(tags * layout.tagsize, os.SEEK_CUR)
+        (offset,) = struct.unpack(layout.offsetformat, file.read(layout.offsetsize))
 
 
 def _only_series(tiff: Any) -> Any:
@@ -95,8 +113,7 @@ def _require_whole(tiff: Any, series: Any) -> None:
         and len(series) < len(tiff.pages)
     ):
         raise EOFError("its pages do not make up the shape that it states")
-    handle.seek(tiff.pages.next_page_offset)
-    if any(handle.read(tiff.tiff.offsetsize)) or (tiff.is_imagej and _promises_more_pages(tiff)):
+    if tiff.is_imagej and _promises_more_pages(tiff):
         raise EOFError("pages are missing")
     last = series[len(series) - 1]
     if len(last.dataoffsets) < prod(series.keyframe.chunked):
