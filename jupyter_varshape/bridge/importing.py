@@ -32,6 +32,19 @@ def _start() -> None:
         import_module("tensorflow").config.list_physical_devices()
 
 
+@cache
+def start_devices() -> None:
+    """From here on, TensorFlow's devices and thread pools are as the user has set them."""
+    tf = import_tensorflow()
+    with _unlogged():
+        tf.config.list_logical_devices()
+        with (
+            tf.Graph().as_default(),
+            tf.compat.v1.Session(config=tf.compat.v1.ConfigProto(device_count={"GPU": 0})) as session,
+        ):
+            session.run(tf.no_op())  # the first one has its own line to log
+
+
 @contextmanager
 def _unlogged() -> Iterator[None]:
     """TensorFlow logs an error for having no GPU. A log level that hid it would hide all later errors too."""

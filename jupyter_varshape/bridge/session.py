@@ -6,11 +6,12 @@ from typing import Any
 
 import tensorflow as tf
 
+from jupyter_varshape.bridge.importing import start_devices
+
 
 @contextmanager
 def session_of(graph_def: bytes) -> Iterator[Any]:
-    # Thread pools belong to the process. This makes them as the user has set them, before a session can.
-    tf.config.list_logical_devices()
+    start_devices()  # or the session would make the process's thread pools
     config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0

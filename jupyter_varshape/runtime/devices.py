@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Collection
 from functools import cache
 
-from jupyter_varshape.bridge.importing import import_tensorflow
+from jupyter_varshape.bridge.importing import import_tensorflow, start_devices
 from jupyter_varshape.errors import InputError, ModelError, not_among
 
 
@@ -31,6 +31,7 @@ def spare_the_gpus(wanted: object) -> None:
 def choose_device(wanted: str | None, weights_on: Collection[str] = ()) -> str:
     """`weights_on` are the devices that hold a live model's variables, which cannot be moved."""
     tf = import_tensorflow()
+    start_devices()
     present = list(map(device_name, tf.config.list_logical_devices()))
     is_hidden = tf.config.list_physical_devices("GPU") or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     if wanted is not None and wanted not in present:

@@ -44,12 +44,12 @@ class Call:
         with tf.init_scope(), tf.device(None):
             branch = self._branch = tf.compat.v1.wrap_function(network, specs)
 
-            def model(index: tf.Tensor, *tensors: tf.Tensor) -> list[tf.Tensor]:
+            def without_onednn(index: tf.Tensor, *tensors: tf.Tensor) -> list[tf.Tensor]:
                 inputs, dtypes = [*tensors, *branch.captured_inputs], [each.dtype for each in branch.outputs]
                 return list(tf.raw_ops.Case(branch_index=index, input=inputs, Tout=dtypes, branches=[branch]))
 
             # The index is fed, because the optimiser would turn a Case with a constant one into a call.
-            function = tf.function(model, autograph=False)
+            function = tf.function(without_onednn, autograph=False)
             self._concrete = function.get_concrete_function(tf.TensorSpec([], tf.int32), *specs)
             private.detach_traces(function)
             self._index = tf.constant(0)

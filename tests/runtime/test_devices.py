@@ -108,7 +108,7 @@ def driver(tmp_path):
 
 
 def test_an_unusable_gpu_is_all_that_the_first_call_tells_of(saved, driver):
-    said, is_sparing = first_call(saved(lambda x: {"y": x + 1}, (None,)), "", PATH=driver)
+    said, is_sparing = first_call(saved(lambda x: {"y": x + tf.exp(1.0)}, (None,)), "", PATH=driver)
     assert re.fullmatch(r".*Tesla T4, which TensorFlow cannot use.*varshape\[gpu\].*\n(  .*\n)?", said)
     assert not is_sparing
 
