@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jupyter_varshape.errors import ModelError, not_among
-from jupyter_varshape.formats.objects import add_signature, functions_of
+from jupyter_varshape.formats.function_signature import add_signature, functions_of
 from jupyter_varshape.formats.source import Source, flat_graph, pick_outputs
 from jupyter_varshape.graph.inline import Library, parse_ref
 from jupyter_varshape.graph.nodes import Node, make_node

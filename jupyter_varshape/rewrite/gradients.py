@@ -39,29 +39,29 @@ def has_own_gradients(graph: Graph) -> bool:
     return any(_SAVED in node.proto.attr for node in graph.all_nodes())
 
 
-def with_own_gradients(graph: Graph, source: Source, in_bodies: bool = True) -> Graph:
-    """One that was not saved gives way to the gradient of the ops that it stood for."""
+def with_own_gradients(graph: Graph, source: Source, for_saving: bool = False) -> Graph:
+    """One that was not saved gives way to the gradient of its ops. So does one that cannot be saved again."""
     nodes = dict(graph.nodes)
     pruned: dict[str, Node] = {}  # which only a gradient may read
     aliases: dict[Ref, Ref] = {}
     for node in graph.nodes.values():
-        if node.bodies and in_bodies:
+        if node.bodies and not for_saving:
             bodies = {key: [with_own_gradients(b, source) for b in each] for key, each in node.bodies.items()}
             nodes[node.name] = replace(node, bodies=bodies)
         elif _SAVED in node.proto.attr and node.op != "IdentityN":
             nodes[node.name] = _marked(node, node.attr(_SAVED))
         elif _SAVED in node.proto.attr and (origin := node.origin):
             pruned, aliases = origin.flat.nodes, origin.flat.aliases
-            if (
-                backward := _traced(node, origin, source, nodes)
-                if source.owner
-                else _saved(node, origin, source)
-            ):
-                backward = _reading_ahead(backward, nodes)
-                tf.RegisterGradient(name := f"gradient_{uuid4().hex}")(_Gradient(backward, node.name))
-                read = [ref for ref in backward.captures if ref]
-                dtypes = [*node.attr("T"), *((nodes.get(each) or pruned[each]).dtype(i) for each, i in read)]
-                nodes[node.name] = _marked(node.changed([*node.inputs, *read], T=dtypes), name)
+            backward = _traced(node, origin, source, nodes) if source.owner else _saved(node, origin, source)
+            if backward is None:
+                continue
+            backward = _reading_ahead(_as_rewritten(backward, node, origin), nodes)
+            if for_saving and None in backward.captures:
+                continue
+            tf.RegisterGradient(name := f"gradient_{uuid4().hex}")(_Gradient(backward, node.name))
+            read = [ref for ref in backward.captures if ref]
+            dtypes = [*node.attr("T"), *((nodes.get(each) or pruned[each]).dtype(i) for each, i in read)]
+            nodes[node.name] = _marked(node.changed([*node.inputs, *read], T=dtypes), name)
     return assemble(pruned | nodes, graph.inputs, graph.outputs, graph.effects, aliases)
 
 
@@ -69,9 +69,8 @@ def note_imported(graph: Graph) -> None:
     """tf.saved_model.save traces a gradient without saying for which op."""
     for node in graph.nodes.values():
         if node.op == "IdentityN" and GRADIENT in node.proto.attr:
-            private.registered_gradient(node.attr(GRADIENT)).imported = weakref.ref(
-                tf.compat.v1.get_default_graph()
-            )
+            gradient = private.registered_gradient(node.attr(GRADIENT))
+            gradient.imported = weakref.ref(tf.compat.v1.get_default_graph())
 
 
 class _Gradient:
@@ -84,7 +83,7 @@ class _Gradient:
         graph, library, is_given, captures = self._backward
         if None in captures:
             raise ModelError(
-                f"The custom gradient of {self._node} reads a table, or a tensor outside its loop. "
+                f"The custom gradient of {self._node} cannot be carried over to this graph. "
                 "Take the gradient of the model as TensorFlow loads it."
             )
         count = len(is_given)
@@ -93,6 +92,15 @@ class _Gradient:
         tensors = map(tf.convert_to_tensor, [*fed, *inputs[count:]])
         found = iter(add_ops(graph, library, dict(zip(graph.inputs.values(), tensors, strict=True))))
         return [*(next(found) if each else None for each in is_given), *[None] * len(captures)]
+
+
+def _as_rewritten(backward: _Backward, node: Node, origin: Expansion) -> _Backward:
+    """Where a rewrite feeds the node otherwise, a name may now stand for a tensor in another layout."""
+    saved = origin.flat.nodes.get(node.name, node)
+    now = dict(zip(map(origin.settled, saved.inputs), node.inputs, strict=False))
+    if all(before == after for before, after in now.items()):
+        return backward
+    return backward._replace(captures=[ref and now.get(ref) for ref in backward.captures])
 
 
 def _reading_ahead(backward: _Backward, nodes: dict[str, Node]) -> _Backward:
@@ -104,10 +112,8 @@ def _reading_ahead(backward: _Backward, nodes: dict[str, Node]) -> _Backward:
             reads, captures[place] = consumers[name], None
             if reads and all(read.op == "ReadVariableOp" for read in reads):
                 dtype = reads[0].attr("dtype")
-                nodes[name], captures[place] = (
-                    make_node(name, "ReadVariableOp", [handle], dtype=dtype),
-                    (name, 0),
-                )
+                nodes[name] = make_node(name, "ReadVariableOp", [handle], dtype=dtype)
+                captures[place] = name, 0
                 aliases = {(read.name, 0): (name, 0) for read in reads}
                 graph = edited(graph, [make_node(name, "Placeholder", dtype=dtype)], aliases)
     return backward._replace(graph=graph, captures=captures)
@@ -154,7 +160,10 @@ def _traced(node: Node, origin: Expansion, source: Source, nodes: dict[str, Node
     if not (gradient := private.registered_gradient(node.attr(_SAVED))):
         return None
     specs = [tf.TensorSpec(None, dtype) for dtype in node.attr("T")]
-    concrete = tf.function(lambda *given: gradient(None, *given)).get_concrete_function(*specs)
+    try:
+        concrete = tf.function(lambda *given: gradient(None, *given)).get_concrete_function(*specs)
+    except Exception:  # the user's code, which matters only if a gradient is taken
+        return _Backward(Graph({}, {}, {}), source.library, [], [None])
 
     def captured(tensor: tf.Tensor) -> Ref | None:
         if tf.is_symbolic_tensor(tensor):

@@ -129,7 +129,7 @@ def for_saving(source: Source, graph: Graph) -> tuple[tf.Module, LoadedGraph]:
         module.held = list(held.values())
     if (for_cpu := with_plain_groups(graph)) is not graph:
         graph = by_device(for_cpu, graph, held)
-    return module, LoadedGraph(source, with_own_gradients(graph, source, in_bodies=False), held)
+    return module, LoadedGraph(source, with_own_gradients(graph, source, for_saving=True), held)
 
 
 def _assets_among(stored: Mapping[str, Stored]) -> set[str]:

@@ -81,3 +81,20 @@ def test_a_live_models_variables_get_their_gradients():
         found.append(tape.gradient(y, network.trainable_variables))
     for expected, ours in zip(*found, strict=True):
         np.testing.assert_allclose(ours, expected, rtol=1e-5)
+
+
+def test_swish_in_a_freed_channels_first_model(saved, assert_same):
+    kernel, x = (
+        tf.Variable(tf.reshape(tf.range(9.0), [1, 1, 3, 3]) / 9),
+        tf.random.stateless_normal([1, 3, 3, 3], [0, 0]),
+    )
+    folder = saved(
+        lambda x: {"y": tf.nn.silu(tf.nn.conv2d(x, kernel, 1, "SAME", "NCHW"))},
+        (None, 3, 8, 8),
+        kernel=kernel,
+    )
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(x)
+        ours = vs.load(folder, "(N, C, H?, W?)")(x)["y"]
+        expected = tf.nn.silu(tf.einsum("nchw,cd->ndhw", x, kernel[0, 0]))
+    assert_same({"dx": tape.gradient(ours, x)}, {"dx": tape.gradient(expected, x)})

@@ -52,7 +52,7 @@ def test_new_shapes_give_what_the_function_gives():
 
 def test_errors_and_gradients_are_as_usual():
     model = vs.load(tf.function(lambda x: layer(x, "VALID"), [tf.TensorSpec([None, None, None, 4])]))
-    with pytest.raises(vs.ModelError, match=r"cannot run .* at \S*Conv2D"):
+    with pytest.raises(vs.ModelError, match=r"cannot run .* at \S*(Conv2D|BiasAdd)"):
         model(np.zeros((1, 1, 1, 4), "float32"), check=False)
     x = tf.ones([1, 9, 9, 4])
     with tf.GradientTape() as tape:
