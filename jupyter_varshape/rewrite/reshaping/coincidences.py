@@ -62,7 +62,7 @@ def root_of_a_constant(_: Draft, op: Op) -> Result | None:
 
 @proposer("Const Cast")
 def real_as_complex(_: Draft, op: Op) -> Result | None:
-    """So does that of a complex number, such as the one that a spectrum is divided by."""
+    """The walk follows no complex values, which would hide the number that a spectrum is divided by."""
     if op.depends or "complex" not in op.attr("dtype" if op.node.op == "Const" else "DstT"):
         return None
     if op.node.op == "Cast":
