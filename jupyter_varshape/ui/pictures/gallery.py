@@ -24,6 +24,7 @@ RESULTS_SHOWN = 12
 LARGE, SMALL = 260, 140  # a picture's longer side, in pixels
 _OUTPUTS_SHOWN = {LARGE: 16, SMALL: 3}
 _FAILURES_SHOWN = 5
+_PREVIEW = "A preview of a run's first results. Loop over it, or save it, to get them all."
 
 
 def document_of(shown: Result | Outputs | Run | Sequence[Result]) -> Document:
@@ -70,7 +71,8 @@ def of_run(run: Run, worded: Callable[[str], str] = str) -> list[Block]:
     first, summary = run.first(RESULTS_SHOWN), run.summary
     failures = summary.first_failures if summary.items else [each for each in first if each.error]
     failures = [replace(each, error=worded(str(each.error))) for each in failures]
-    words = repr(summary) if summary.items or summary.saved_before else repr(run)
+    has_begun = summary.items or summary.saved_before
+    words = repr(summary) if has_begun else _PREVIEW if first else repr(run)
     totals = " ".join(line for line in words.splitlines() if not line.startswith(" "))
     return [Paragraph(worded(totals)), *of_results(first, failures, summary.items)]
 

@@ -35,11 +35,12 @@ interface Props {
   seek: (layer: number) => void;
 }
 
+/** It keeps its room at every size, so that the map does not move under the pointer. */
 export function Footprint({ layers, view: { peak, field }, seek }: Props) {
-  if (!peak && !field) return null;
   const layer = peak?.layer ?? null;
   return (
     <div class="vs-footprint">
+      {!peak && <p class="vs-quiet">The peak memory and the receptive field appear at an accepted size.</p>}
       {peak && (
         <p class="vs-peak">
           <b>Peak memory: {peak.amount}</b>

@@ -7,7 +7,7 @@ import { ConditionRow, INDENT, Row } from "./row";
 
 const ROW_HEIGHT = 24;
 const ROWS_IN_SIGHT = 13;
-const SPARE_ROWS = 10;
+const SPARE_ROWS = 5;
 const MOST_ROWS_UNFOLDED = 60;
 /** In characters: a cell's padding, and the room for a sign before a name. */
 const PADDING = 2.5;
@@ -51,6 +51,7 @@ export function LayerTable({ layers, view, sought, pick }: Props) {
   const blocks = useMemo(() => blocksOf(layers), [layers]);
   const columns = useMemo(() => columnsOf(layers, view), [layers, view]);
   const [topRow, setTopRow] = useState(0);
+  const [isShifted, setShifted] = useState(false);
   const [filter, setFilter] = useState("");
   const [conditionsOnly, setConditionsOnly] = useState(false);
   const [sortedBy, setSortedBy] = useState("");
@@ -97,7 +98,7 @@ export function LayerTable({ layers, view, sought, pick }: Props) {
   }, []);
   useLayoutEffect(() => scrollTo(topRow), [isAttached]);
   useLayoutEffect(() => scrollTo(0), [sortedBy]);
-  useLayoutEffect(() => reveal(view.blamed), [view.blamed, view.headline, isFlat, isAttached]);
+  useLayoutEffect(() => reveal(view.blamed), [view.blamed, costs, isFlat, isAttached]);
   useLayoutEffect(() => reveal(sought?.layer), [sought]);
   useLayoutEffect(() => {
     const row = lines.findIndex(({ entry }) => entry.key === `${target}`);
@@ -151,10 +152,13 @@ export function LayerTable({ layers, view, sought, pick }: Props) {
         </span>
       </div>
       <div
-        class="vs-scroller"
+        class={isShifted ? "vs-scroller" : "vs-scroller vs-unshifted"}
         ref={scroller}
         style={{ maxHeight: heightOf(ROWS_IN_SIGHT + 1) }}
-        onScroll={(event) => setTopRow(Math.floor(event.currentTarget.scrollTop / ROW_HEIGHT))}
+        onScroll={({ currentTarget: { scrollTop, scrollLeft } }) => {
+          setTopRow(Math.floor(scrollTop / ROW_HEIGHT));
+          setShifted(scrollLeft > 0);
+        }}
       >
         <table aria-label="Layers" class="vs-code" style={{ "--vs-row": heightOf(1) }}>
           <colgroup>
