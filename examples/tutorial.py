@@ -45,6 +45,13 @@ def make_classifier():
         _export(Model(image, logits), "models/classifier")
 
 
+def make_upscaler():
+    """models/upscaler, which triples the size of an image's luma, from 0 to 1, as FSRCNN and ESPCN do."""
+    _start_tensorflow()
+    if not Path("models/upscaler").exists():
+        _export(_trained_upscaler(), "models/upscaler")
+
+
 def show(pictures, columns=4):
     """Draws a dict of pictures, each under its title and its size."""
     columns = min(columns, len(pictures))
@@ -81,7 +88,7 @@ def _unet(shape):
     from keras import Input, Model, layers
 
     def conv(name, x):
-        return layers.Conv2D(8, 3, padding="same", activation="relu", name=name)(x)
+        return layers.Conv2D(8, 3, padding="same", activation="elu", name=name)(x)
 
     image = Input(batch_shape=shape, name="image")
     x = layers.Rescaling(1 / 64, -2, name="rescale")(image)
@@ -108,6 +115,29 @@ def _trained_unet():
     model = _unet((None, None, None, 3))
     model.compile(keras.optimizers.Adam(0.01), "mse")
     model.fit(*crops, batch_size=8, verbose=0)
+    return model
+
+
+def _trained_upscaler():
+    """A few seconds of learning what smooth scaling loses."""
+    import keras
+    from keras import layers
+
+    keras.utils.set_random_seed(0)
+    luma = keras.Input((None, None, 1), name="image")
+    x = layers.Rescaling(4, -2, name="centre")(luma)
+    for name, size in ("features", 5), ("mapping", 3):
+        x = layers.Conv2D(24, size, padding="same", activation="relu", name=name)(x)
+    detail = layers.Conv2DTranspose(1, 3, 3, kernel_initializer="zeros", name="detail")(x)
+    smooth = layers.UpSampling2D(3, interpolation="bilinear", name="smooth")(luma)
+    model = keras.Model(luma, layers.Add(name="sharp")([smooth, detail]))
+
+    photos = [skimage.color.rgb2gray(photo) for photo in (skimage.data.coffee(), skimage.data.chelsea())]
+    corners = np.random.default_rng(0).integers(0, 250, (1500, 2))
+    large = np.stack([photo[y : y + 48, x : x + 48, None] for photo in photos for y, x in corners])
+    small = skimage.transform.downscale_local_mean(large, (1, 3, 3, 1))
+    model.compile(keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(0.003, 1500)), "mse")
+    model.fit(small, large, batch_size=8, epochs=4, verbose=0)
     return model
 
 
