@@ -36,7 +36,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from jupyter_varshape.pipeline.pipeline import Pipeline
+    from jupyter_varshape.pipeline.results import Outputs
     from jupyter_varshape.pipeline.running.run import Run
+    from jupyter_varshape.pipeline.tiled.tiler import Tiler
 
 
 def load(
@@ -213,11 +215,12 @@ class Model:
             check: False hands the input to TensorFlow whatever the verdict.
             source_layout: the order of an image array's axes, where that is not the expected one.
             max_pixels: larger images are refused from their headers.
+            memory: what the work may add, such as "2GB". What would not fit is tiled.
         """
         pipeline = self._typed_for(inputs).pipeline.with_options(options)
         from jupyter_varshape.pipeline.calling import call
 
-        return call(pipeline, inputs)
+        return call(pipeline, self.tiler, inputs)
 
     def run(
         self,
@@ -244,6 +247,29 @@ class Model:
         from jupyter_varshape.pipeline.running.run import Run
 
         return Run(pipeline, source, root=root, buckets=buckets, batch=batch, progress=progress)
+
+    def tiled(
+        self,
+        source: Any,
+        out: str | PathLike[str] | None = None,
+        *,
+        overwrite: bool = False,
+        progress: bool = True,
+        **options: Any,
+    ) -> Outputs:
+        """What a call would give, as arrays, computed by regions within `memory=`.
+
+        Args:
+            source: an array, a memory map, a Zarr or Dask array, or a file; for several inputs, a dict.
+            out: a .tif, .zarr or .npy, or a folder for several outputs. Without it the results are in memory.
+            overwrite: replace those files.
+            progress: show the plan and a progress bar.
+            options: those of a call, such as memory="1GB" and on_mismatch="pad".
+        """
+        import_tensorflow()
+        from jupyter_varshape.pipeline.tiled.request import tiled
+
+        return tiled(self, source, out, overwrite, progress, options)
 
     def export(
         self,
@@ -279,6 +305,13 @@ class Model:
         from jupyter_varshape.pipeline.pipeline import Pipeline
 
         return Pipeline(self.analysis, self.resolver, self._step_notes)
+
+    @cached_property
+    def tiler(self) -> Tiler:
+        pipeline = self.pipeline
+        from jupyter_varshape.pipeline.tiled.tiler import Tiler
+
+        return Tiler(pipeline, self.memory_needs)
 
 
 def _named(sizes: Mapping[Any, int]) -> dict[str, int]:

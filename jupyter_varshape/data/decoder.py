@@ -50,6 +50,7 @@ class Decoder:
     layout: ArrayLayout = ArrayLayout()  # noqa: RUF009 (it is frozen)
     max_pixels: int = MAX_PIXELS
     keeps_indices: bool = False
+    limits_size: bool = True  # or else `max_pixels` limits only what has to be decoded in one piece
 
     @classmethod
     def for_input(
@@ -122,7 +123,8 @@ class Decoder:
                 length for axis, length in zip(values.axes, values.shape, strict=True) if axis != "C"
             )
             subject = "The image" if "H" in values.axes else "The number of samples"
-            require_within(self.max_pixels, size, values.length("C"), subject)
+            if self.limits_size:
+                require_within(self.max_pixels, size, values.length("C"), subject)
             yield values
 
     def _taken(self, stored: Stored) -> LazyArray:

@@ -1,9 +1,11 @@
 """`model(x)`: one batch, or one sample, from the user's hands to the pipeline and back."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,31 +15,37 @@ from PIL import Image
 from jupyter_varshape.analysis.port import Port
 from jupyter_varshape.data.graph_decode import decode_in_graph
 from jupyter_varshape.data.item import Item
+from jupyter_varshape.data.lazy import LazyArray
+from jupyter_varshape.data.readers.arrays import lazy_view
 from jupyter_varshape.data.sources import images_given
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.paths import locate
-from jupyter_varshape.pipeline.inputs import Inputs
+from jupyter_varshape.pipeline.inputs import ShapeKey
 from jupyter_varshape.pipeline.pipeline import Pipeline
 from jupyter_varshape.pipeline.prepare.preprocess import from_layout, rearranged, stacks_of
 from jupyter_varshape.pipeline.results import Outputs
+from jupyter_varshape.pipeline.tiled.local import carried_out
+from jupyter_varshape.pipeline.tiled.sources import in_its_dtype, opened
+from jupyter_varshape.pipeline.tiled.tiler import Tiler
 from jupyter_varshape.spec.steps import size_after
+from jupyter_varshape.tiling.passes import as_tensor
 
 _FILES = (bytes, str, os.PathLike)
 
 
-def _call(pipeline: Pipeline, given: Any) -> dict[str, tf.Tensor]:
+def _call(pipeline: Pipeline, tiler: Tiler, given: Any) -> dict[str, tf.Tensor]:
     pipeline = pipeline.for_data(given)
-    named, image, main = _named(given, pipeline.supplied), pipeline.supplied.image, pipeline.supplied.main
+    named, image, main = pipeline.supplied.named(given), pipeline.supplied.image, pipeline.supplied.main
     if image and (pipeline.steps or pipeline.options.source_layout or _holds_pictures(named[image])):
         value = named.pop(image)
         is_tensor = isinstance(value, tf.Tensor) and (
             value.dtype != tf.string or tf.is_symbolic_tensor(value)
         )
         on_image = _on_tensor if is_tensor else _on_images
-        outputs, is_batch = on_image(pipeline, image, value, _batched(named, pipeline)[0])
+        outputs, is_batch = on_image(pipeline, tiler, image, value, _batched(named, pipeline)[0])
     else:
         inputs, is_batch = _batched(named, pipeline)
-        outputs = pipeline(inputs)
+        outputs = _through(pipeline, tiler, inputs)
         if main:
             outputs.originals[0].read = partial(_first_sample, inputs[main], pipeline.inputs[main])
     if not is_batch:
@@ -46,20 +54,60 @@ def _call(pipeline: Pipeline, given: Any) -> dict[str, tf.Tensor]:
 
 
 # Inside the user's tf.function, AutoGraph would rewrite all of the pipeline.
-call: Callable[[Pipeline, Any], dict[str, tf.Tensor]] = tf.autograph.experimental.do_not_convert(_call)
+call: Callable[[Pipeline, Tiler, Any], dict[str, tf.Tensor]] = tf.autograph.experimental.do_not_convert(_call)
 
 
-def _named(given: Any, ports: Inputs) -> dict[str, Any]:
-    if not isinstance(given, np.ndarray) and isinstance(given, Mapping):
-        if given.keys() != ports.keys():
-            raise InputError(
-                f"The model takes {', '.join(ports) or 'no inputs'}, but was given "
-                f"{', '.join(map(str, given)) or 'none'}. Use exactly its names."
-            )
-        return dict(given)
-    if len(ports) != 1:
-        raise InputError(f"The model has {len(ports)} inputs. Give a dict with {', '.join(ports)}.")
-    return dict.fromkeys(ports, given)
+def _through(pipeline: Pipeline, tiler: Tiler, inputs: dict[str, Any], pixels: Sequence[Any] = ()) -> Outputs:
+    """In tiles, if it has to be."""
+    if tf.executing_eagerly():
+        raw_shape = (sum(len(stack) for stack in pixels), *pixels[0].shape[1:]) if pixels else ()
+        if (
+            tiler.may_tile(pipeline, shapes := _shapes(pipeline, inputs, raw_shape), raw_shape)
+            and len(pixels) < 2
+        ):
+            arrays = inputs | {str(pipeline.supplied.image): stack for stack in pixels}
+            sources = {
+                name: in_its_dtype(pipeline, name, lazy_view(np.asarray(each)))
+                for name, each in arrays.items()
+            }
+            if outputs := _tiled(pipeline, tiler, sources, shapes, raw_shape):
+                return outputs
+    return pipeline(inputs, pixels)
+
+
+def _tiled_file(pipeline: Pipeline, tiler: Tiler, item: Item, others: dict[str, Any]) -> Outputs | None:
+    """It is then read by region."""
+    name = str(pipeline.supplied.image)
+    raw_shape = 1, *pipeline.decoder(name).shape(item)
+    if not tiler.may_tile(pipeline, shapes := _shapes(pipeline, others, raw_shape), raw_shape):
+        return None
+    with ExitStack() as files:
+        return _tiled(
+            pipeline, tiler, opened(pipeline, others | {name: item.data}, files)[0], shapes, raw_shape
+        )
+
+
+def _tiled(
+    pipeline: Pipeline,
+    tiler: Tiler,
+    sources: dict[str, LazyArray],
+    shapes: ShapeKey,
+    raw_shape: tuple[int, ...],
+) -> Outputs | None:
+    if (job := tiler.job_if_needed(pipeline, sources, shapes, raw_shape)) is None:
+        return None
+    arrays = carried_out(pipeline, job, sources)
+    return Outputs({name: as_tensor(array) for name, array in arrays.items()}, arrays.originals)
+
+
+def _shapes(pipeline: Pipeline, inputs: dict[str, Any], raw_shape: tuple[int, ...]) -> ShapeKey:
+    """After the steps. `raw_shape` is that of the (N, H, W, C) pixels, if the image comes as such."""
+    shapes = {name: tuple(each.shape) for name, each in (pipeline.constants | inputs).items()}
+    if raw_shape:
+        count, height, width, channels = raw_shape
+        name, port = pipeline.supplied.require_image("Reading images")
+        shapes[name] = port.image_shape(*size_after(pipeline.steps, height, width), channels, count)
+    return tuple([shapes[name] for name in pipeline.inputs])
 
 
 def _batched(named: Mapping[str, Any], pipeline: Pipeline) -> tuple[dict[str, Any], bool]:
@@ -73,7 +121,8 @@ def _batched(named: Mapping[str, Any], pipeline: Pipeline) -> tuple[dict[str, An
         if port.batch_axis is not None:
             if len(value.shape) == len(port.roles) - 1:
                 with pipeline.beside(value):
-                    value, is_single = tf.expand_dims(value, port.batch_axis), True
+                    expand = np.expand_dims if isinstance(value, np.ndarray) else tf.expand_dims
+                    value, is_single = expand(value, port.batch_axis), True
             else:
                 is_batch = True
         inputs[name] = value
@@ -92,11 +141,19 @@ def _read_files(given: Any, name: str, pipeline: Pipeline) -> Any:
     return np.stack(samples, axis)
 
 
-def _on_images(pipeline: Pipeline, name: str, value: Any, others: dict[str, Any]) -> tuple[Outputs, bool]:
+def _on_images(
+    pipeline: Pipeline, tiler: Tiler, name: str, value: Any, others: dict[str, Any]
+) -> tuple[Outputs, bool]:
     decoder = pipeline.decoder(name)
     items, is_batch = images_given(value, decoder.layout, decoder.max_pixels)
     for item in items:
         pipeline.require_raw(item.data)
+    if (
+        len(items) == 1
+        and isinstance(items[0].data, Path)
+        and (tiled := _tiled_file(pipeline, tiler, items[0], others))
+    ):
+        return tiled, is_batch
     images = list(map(decoder.decode, items))
     steps = () if pipeline.options.restore else pipeline.steps
     share_a_batch = len({(size_after(steps, *image.shape[:2]), image.shape[2]) for image in images}) == 1
@@ -107,7 +164,7 @@ def _on_images(pipeline: Pipeline, name: str, value: Any, others: dict[str, Any]
         if share_a_batch and pipeline.inputs[name].batch_axis is not None
         else [[each] for each in images]
     )
-    results = [pipeline(others, stacks_of(group)) for group in groups]
+    results = [_through(pipeline, tiler, others, stacks_of(group)) for group in groups]
     shared = (result.originals[0] for result, group in zip(results, groups, strict=True) for _ in group)
     originals = [
         replace(original, raw_size=image.shape[:2], read=partial(decoder.decode, item))
@@ -116,7 +173,9 @@ def _on_images(pipeline: Pipeline, name: str, value: Any, others: dict[str, Any]
     return Outputs(results[0] if len(results) == 1 else _joined(pipeline, results), originals), is_batch
 
 
-def _on_tensor(pipeline: Pipeline, name: str, image: Any, others: dict[str, Any]) -> tuple[Outputs, bool]:
+def _on_tensor(
+    pipeline: Pipeline, tiler: Tiler, name: str, image: Any, others: dict[str, Any]
+) -> tuple[Outputs, bool]:
     """With ops alone, which serves inside a tf.function and lets gradients through."""
     if image.dtype != tf.string:
         pipeline.require_raw(image)
@@ -127,7 +186,7 @@ def _on_tensor(pipeline: Pipeline, name: str, image: Any, others: dict[str, Any]
         raise InputError("Inside a tf.function, give one encoded image at a time, as a scalar string.")
     with pipeline.beside(image):
         batch = from_layout(image, order)
-    outputs = pipeline(others, [batch])
+    outputs = _through(pipeline, tiler, others, [batch])
     outputs.originals[0].read = lambda: batch[0].numpy()
     return outputs, "N" in order
 

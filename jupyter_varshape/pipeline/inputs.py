@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from jupyter_varshape.analysis.geometry.tracks import InputAxis
 from jupyter_varshape.analysis.port import Port
 from jupyter_varshape.data.file_axes import axes_taken
@@ -27,6 +29,18 @@ class Inputs(dict[str, Port]):
                     if not places or places[0][0] == name:
                         places.append((name, axis))
         return found
+
+    def named(self, given: Any) -> dict[str, Any]:
+        if not isinstance(given, np.ndarray) and isinstance(given, Mapping):
+            if given.keys() != self.keys():
+                raise InputError(
+                    f"The model takes {', '.join(self) or 'no inputs'}, but was given "
+                    f"{', '.join(map(str, given)) or 'none'}. Use exactly its names."
+                )
+            return dict(given)
+        if len(self) != 1:
+            raise InputError(f"The model has {len(self)} inputs. Give a dict with {', '.join(self)}.")
+        return dict.fromkeys(self, given)
 
     def sizes_in(self, shapes: Shapes) -> dict[Expr, Any]:
         return {symbol: shapes[name][axis] for symbol, ((name, axis), *_) in self.places.items()}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from jupyter_varshape.analysis.layout import SPATIAL
+from jupyter_varshape.analysis.memory.budget import Amount, parse_amount
 from jupyter_varshape.analysis.port import Port
 from jupyter_varshape.data.arguments import require_choice, require_count, require_flag
 from jupyter_varshape.data.readers.stored import MAX_PIXELS
@@ -30,10 +31,13 @@ class Options:
     pad_value: Any = 0
     source_layout: str | None = None
     max_pixels: int = MAX_PIXELS
+    memory: Amount | None = None
 
     def validate(self, inputs: Inputs) -> None:
         require_choice("on_mismatch", self.on_mismatch, ON_MISMATCH)
         require_count("max_pixels", self.max_pixels)
+        if self.memory is not None:
+            parse_amount(self.memory)
         for flag in ("restore", "postprocess", "check"):
             require_flag(flag, getattr(self, flag))
         if self.preprocess is not None:

@@ -87,7 +87,7 @@ def three_channels(op: Op) -> Shape:
 @shape_rule("AdjustContrastv2")
 def contrast(op: Op) -> Shape:
     shape = op.input(0).with_rank_at_least(3)
-    op.reads(0, [*[SAME] * (len(shape) - 3), Across(), Across(), SAME])
+    op.reads(0, [*[SAME] * (len(shape) - 3), *[Across(how="contrast")] * 2, SAME])
     return shape
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property, lru_cache
+from itertools import product
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from jupyter_varshape.analysis.analysis import Analysis
 
 _SIZES_KEPT = 4096
+_LESS_THAN_USUAL = (1, 2, 3, 5, 8, 27, 81, 243, 6561)
 
 
 class Geometry:
@@ -132,11 +134,9 @@ class Geometry:
         """For sizes that are not known yet: that at some below the default, which would be padded."""
         analysis = self._analysis
         usual = analysis.accepted.defaults
-        for less in (*range(1, 9), *(3**power for power in range(2, 9))):
-            true = {
-                axis: max(size - less, 1) if axis in analysis.varying else size
-                for axis, size in usual.items()
-            }
+        varying = sorted(analysis.varying & usual.keys(), key=str)
+        for less, axes in product(_LESS_THAN_USUAL, [varying, *([axis] for axis in varying)]):
+            true = usual | {axis: max(usual[axis] - less, 1) for axis in axes}
             if (fed := analysis.accepted.nearest(true, "up")) and (harm := self.distortion(true, fed)):
                 return harm
         return None

@@ -38,5 +38,5 @@ def require_within(max_pixels: int, size: Shape, channels: int = 1, subject: str
         bands = f" with {channels} channels" if channels > _VALUES_PER_PIXEL else ""
         raise InputError(
             f"{subject} is {' x '.join(map(str, size))}{bands}, past the limit of {max_pixels:,} pixels. "
-            "Scale it down, or raise max_pixels=."
+            "Scale it down, raise max_pixels=, or use model.tiled, which reads by region."
         )

@@ -1,9 +1,19 @@
 """The `Percentile` step: its statistics, which read a whole sample, and the stretch, which is pointwise."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import tensorflow as tf
 
 from jupyter_varshape.pipeline.axis_ops import shape_of
 from jupyter_varshape.spec.steps import Percentile
+
+
+@dataclass(frozen=True)
+class GivenPercentile(Percentile):
+    """For values that are too many to hold: the two results come from elsewhere."""
+
+    find: Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor]]
 
 
 def percentiles(step: Percentile, batch: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -11,6 +21,8 @@ def percentiles(step: Percentile, batch: tf.Tensor) -> tuple[tf.Tensor, tf.Tenso
 
     They broadcast against the batch.
     """
+    if isinstance(step, GivenPercentile):
+        return step.find(batch)
     count, *space, channels = shape_of(batch)
     rows = tf.transpose(tf.reshape(tf.cast(batch, tf.float32), [count, -1, channels]), [0, 2, 1])
     last, has_nan = tf.shape(rows)[2] - 1, tf.reduce_any(tf.math.is_nan(rows), 2)

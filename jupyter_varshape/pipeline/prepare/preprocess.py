@@ -56,7 +56,8 @@ def preprocess_in_layout(batch: Any, steps: Sequence[Step], port: Port) -> tf.Te
 
 def stacks_of(images: Sequence[Any]) -> list[Any]:
     """(H, W, C) images as (N, H, W, C) arrays, with neighbours that are alike in one."""
-    return [np.stack(list(alike)) for _, alike in groupby(images, lambda image: (image.shape, image.dtype))]
+    groups = (list(alike) for _, alike in groupby(images, lambda image: (image.shape, image.dtype)))
+    return [np.stack(group) if len(group) > 1 else group[0][np.newaxis] for group in groups]
 
 
 def size_by(rule: Callable[[Any, Any], Size], height: Any, width: Any) -> Size:

@@ -1,0 +1,167 @@
+"""Preparing, the network and finishing as one graph, for inputs of given shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from jupyter_varshape.analysis.geometry.tracks import InputAxis
+from jupyter_varshape.analysis.layout import SPATIAL
+from jupyter_varshape.bridge.interrupts import uninterrupted
+from jupyter_varshape.data.layout import CANONICAL
+from jupyter_varshape.data.lazy import LazyArray
+from jupyter_varshape.formats.reading import read
+from jupyter_varshape.graph.nodes import Graph, Ref, make_node
+from jupyter_varshape.graph.prune import assemble
+from jupyter_varshape.pipeline.finish.original import Original
+from jupyter_varshape.pipeline.pipeline import Pipeline
+from jupyter_varshape.pipeline.prepare.fitting import Fit
+from jupyter_varshape.pipeline.prepare.percentiles import GivenPercentile
+from jupyter_varshape.rewrite.settling import inlined
+from jupyter_varshape.spec.steps import Percentile
+from jupyter_varshape.symbolic.terms import symbols_of
+
+PREPARING, FINISHING = "before the network", "after the network"
+_SCOPES = {"prepare": PREPARING, "finish": FINISHING}
+
+
+class Spec(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: str
+
+
+class Measured(NamedTuple):
+    """The values that a `Percentile` step gets are the output `key`, and its two results the input `key`."""
+
+    key: str
+    step: Percentile
+    values: Ref
+
+
+class Spliced(NamedTuple):
+    graph: Graph
+    shapes: dict[str, tuple[int, ...]]  # of the graph's inputs
+    original: Original
+    measured: list[Measured]
+
+
+def specs_of(sources: Mapping[str, LazyArray]) -> dict[str, Spec]:
+    return {
+        name: Spec(each.shape, "string" if each.dtype.kind in "OSU" else each.dtype.name)
+        for name, each in sources.items()
+    }
+
+
+def place_of(node: str) -> str | None:
+    """In words, for a node that is not the network's."""
+    return _SCOPES.get(node.partition("//")[0])
+
+
+def spliced(pipeline: Pipeline, specs: Mapping[str, Spec], network: Graph) -> Spliced:
+    """`network` is the graph that is loaded."""
+    image, fits = pipeline.supplied.image, list[Fit]()
+    steps = {
+        f"percentiles {at}": step for at, step in enumerate(pipeline.steps) if isinstance(step, Percentile)
+    }
+    specs = {**specs, **dict.fromkeys(steps, Spec((2, *_samples_and_channels(pipeline, specs)), "float32"))}
+
+    def prepare(given: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        measured, bounds = {}, {key: given.pop(key) for key in steps}
+
+        def find(key: str, batch: tf.Tensor) -> tf.Tensor:
+            measured[key] = tf.cast(batch, tf.float32)
+            return tf.unstack(tf.reshape(bounds[key], [2, batch.shape[0], *[1] * (batch.shape.rank - 2), -1]))
+
+        fed = copy(pipeline)
+        fed.steps = tuple(
+            GivenPercentile(step.low, step.high, lambda batch, at=at: find(f"percentiles {at}", batch))  # type: ignore[misc]
+            if isinstance(step, Percentile)
+            else step
+            for at, step in enumerate(pipeline.steps)
+        )
+        pixels = [given.pop(image)] if image else []
+        batch = fed.prepare({name: fed.as_array(name, each) for name, each in given.items()}, pixels)
+        fits.append(batch.fit)
+        return {**batch.inputs, **measured}
+
+    before = _traced(prepare, specs)
+    original = Original(pipeline.route, fits[0], specs[image].shape[1:3] if image else ())
+    made = (
+        pipeline.analysis.output_shapes(pipeline.inputs.sizes_in(fits[0].fed)) if not fits[0].refusal else {}
+    )
+    results = {key: Spec(made[key], network.dtype(ref)) for key, ref in network.outputs.items()}  # type: ignore[arg-type]
+    after = _traced(lambda outputs: pipeline.finish(outputs, original), results)
+
+    inputs = {
+        key: make_node(f"prepare//{at}", "Placeholder", dtype=each.dtype, shape=each.shape)
+        for at, (key, each) in enumerate(specs.items())
+    }
+    aliases: dict[Ref, Ref] = {}
+    nodes = [
+        *inputs.values(),
+        *inlined(before, "prepare/", [(each.name, 0) for each in inputs.values()], aliases),
+    ]
+    nodes += [*network.nodes.values(), *inlined(after, "finish/", list(network.outputs.values()), aliases)]
+    prepared, finished = (
+        _outputs(graph, scope) for graph, scope in ((before, "prepare/"), (after, "finish/"))
+    )
+    aliases |= {(name, 0): prepared[key] for key, name in network.inputs.items()}
+    names = {key: node.name for key, node in inputs.items()}
+    graph = assemble(
+        {node.name: node for node in nodes},
+        names,
+        finished | {key: prepared[key] for key in steps},
+        (),
+        aliases,
+    )
+    measured = [Measured(key, step, graph.outputs.pop(key)) for key, step in steps.items()]
+    return Spliced(graph, {key: each.shape for key, each in specs.items()}, original, measured)
+
+
+def directions(pipeline: Pipeline, specs: Mapping[str, Spec]) -> list[list[InputAxis]]:
+    """The axes to cut, outermost first: a batch of several, and those of space. Inputs share them by name."""
+    found: dict[object, list[InputAxis]] = {"N": []}
+    for name in sorted(specs, key=lambda name: name != pipeline.supplied.main):
+        port = pipeline.inputs[name]
+        for at, (role, length) in enumerate(zip(port.roles, port.shape or (), strict=False)):
+            varies = role != "C" and not symbols_of(length).isdisjoint(pipeline.analysis.varying)
+            if role == "N" or role in SPATIAL or varies:
+                axis = CANONICAL.index(str(role)) if name == pipeline.supplied.image else at
+                if specs[name].shape[axis] > 1:
+                    found.setdefault(role or length, []).append((name, axis))
+    return sorted(
+        filter(None, found.values()),
+        key=lambda axes: (axes is not found["N"], axes[0][0] != pipeline.supplied.main, axes[0][1]),
+    )
+
+
+def _samples_and_channels(pipeline: Pipeline, specs: Mapping[str, Spec]) -> tuple[int, ...]:
+    name = pipeline.supplied.main
+    if name is None:
+        return ()
+    roles: Sequence[Any] = CANONICAL if name == pipeline.supplied.image else pipeline.inputs[name].roles
+    lengths = dict(zip(roles, specs[name].shape, strict=False))
+    return lengths.get("N", 1), lengths.get("C", 1)
+
+
+def _traced(stage: Callable[[dict[str, tf.Tensor]], Mapping[str, Any]], specs: Mapping[str, Spec]) -> Graph:
+    """Keys may be any text, so the function goes by numbers."""
+    keys: list[str] = []
+
+    def numbered(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:
+        results = stage(dict(zip(specs, tensors, strict=True)))
+        keys[:] = results
+        return {f"y{at}": tf.identity(each) for at, each in enumerate(results.values())}
+
+    signature = [tf.TensorSpec(*each, name=f"x{at}") for at, each in enumerate(specs.values())]
+    with uninterrupted():
+        graph = read(tf.function(numbered, autograph=False).get_concrete_function(*signature)).graph
+    inputs = {key: graph.inputs[f"x{at}"] for at, key in enumerate(specs)}
+    return Graph(graph.nodes, inputs, {key: graph.outputs[f"y{at}"] for at, key in enumerate(keys)})
+
+
+def _outputs(graph: Graph, scope: str) -> dict[str, Ref]:
+    return {key: (f"{scope}/{name}", index) for key, (name, index) in graph.outputs.items()}

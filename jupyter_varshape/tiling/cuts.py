@@ -1,0 +1,250 @@
+"""Along which axes a tensor can be computed in parts, and which parts of its operands that takes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from math import prod
+from typing import Any, NamedTuple, TypeAlias
+
+from jupyter_varshape.analysis.geometry.composing import Composition
+from jupyter_varshape.analysis.geometry.regrouping import Regrouping
+from jupyter_varshape.analysis.geometry.tracks import Digit, InputAxis, folded
+from jupyter_varshape.analysis.memory.onednn import onednn_is_on
+from jupyter_varshape.analysis.walk import Walk
+from jupyter_varshape.graph.nodes import Ref
+from jupyter_varshape.graph.values import ITEM_BYTES
+from jupyter_varshape.rewrite.settling import in_control_flow
+from jupyter_varshape.rules.maps import (
+    Across,
+    AxisMap,
+    Indexed,
+    Picked,
+    Reduced,
+    Same,
+    Window,
+)
+from jupyter_varshape.rules.origin import Origin, Reading
+from jupyter_varshape.rules.tensor import Tensor
+from jupyter_varshape.symbolic.region import Region as SizeRegion
+
+# For each tiled axis, the digit of the tensor that is cut, if any. The first is that of the strips' rows.
+Cuts: TypeAlias = tuple[Digit | None, ...]
+Cut: TypeAlias = tuple[Tensor, Cuts]
+
+
+class Edge(NamedTuple):
+    """An operand of a tensor that is cut.
+
+    For each cut, `links` has a map, or how many of the operand's units make one of the result's.
+    """
+
+    reading: Reading
+    tensor: Tensor
+    cuts: Cuts
+    links: tuple[AxisMap | Fraction | None, ...]
+    maps: Sequence[AxisMap]  # for all the operand's axes, unless the op regroups
+
+    @property
+    def is_aligned(self) -> bool:
+        return not any(isinstance(link, AxisMap) for link in self.links)
+
+
+def is_plain(cuts: Cuts) -> bool:
+    """Whether each cut is that of a whole axis, so that a part is a region."""
+    return all(cut is None or cut.size is None for cut in cuts)
+
+
+def axes_of(cuts: Cuts) -> tuple[Any, ...]:
+    return tuple([cut and cut.axis for cut in cuts])
+
+
+def lengths(tensor: Tensor) -> tuple[int, ...]:
+    return tensor.shape or ()  # type: ignore[return-value]
+
+
+class Cutter:
+    """For a walk with numbers. `tiled` has, for each direction, the inputs' axes that may be cut."""
+
+    def __init__(self, walk: Walk, tiled: Sequence[Sequence[InputAxis]]) -> None:
+        self.walk, self.directions = walk, len(tiled)
+        self._composition = Composition(
+            walk, {str(at): axes for at, axes in enumerate(tiled)}, SizeRegion(())
+        )
+        self._regrouping = Regrouping(lambda truth: truth is True)
+        self.refs: dict[Tensor, Ref] = {}
+        for name, outputs in walk.tensors.items():
+            for index, tensor in enumerate(outputs):
+                self.refs.setdefault(tensor, (name, index))
+        self.inputs = {walk[name, 0]: key for key, name in walk.graph.inputs.items()}
+        self._places = {name: place for place, name in enumerate(walk.graph.nodes)}
+        self._steered = in_control_flow(walk)
+        self._edges: dict[Cut, list[Edge] | None] = {}
+        self._works: dict[Cut, bool] = {}
+
+    def dtype(self, tensor: Tensor) -> str:
+        return (
+            self.walk.graph.dtype(self.refs[tensor])
+            if tensor in self.refs
+            else origin_of(tensor).node.dtype()
+        )
+
+    def place(self, tensor: Tensor) -> int:
+        """In the graph's order."""
+        return self._places[self.refs[tensor][0] if tensor in self.refs else origin_of(tensor).node.name]
+
+    def bytes(self, tensor: Tensor) -> int:
+        """0 where they are not known."""
+        return prod(lengths(tensor)) * ITEM_BYTES.get(self.dtype(tensor), 0) if is_sized(tensor) else 0
+
+    def multiply_adds(self, node: str) -> int:
+        return sum(map(prod, self.walk.facts.multiply_adds.get(node, ())))  # type: ignore[arg-type]
+
+    def scratch(self, node: str) -> int:
+        """The elements that its kernel holds while it runs."""
+        held: Any = self.walk.facts.scratch.get(node, ())
+        return sum(prod(each.shape) for each in held if each.with_onednn or not onednn_is_on())
+
+    def natural(self, tensor: Tensor) -> Cuts:
+        """The axes along which the inputs' tiled axes have come to lie. Of two in one axis, the outer."""
+        found: dict[int, tuple[Any, int]] = {}
+        for strand in self._composition[tensor] if is_sized(tensor) else ():
+            for axis, inner, _ in strand.digits[:1]:
+                if isinstance(axis, int) and lengths(tensor)[axis] > 1:
+                    found[axis] = min(found.get(axis, (0, 0)), (-inner, int(strand.name)))
+        axes = {direction: axis for axis, (_, direction) in sorted(found.items(), reverse=True)}
+        return tuple(Digit(axes[at]) if at in axes else None for at in range(self.directions))
+
+    def usable(self, tensor: Tensor, cuts: Cuts) -> Cuts | None:
+        """As many of these cuts as the tensor can be computed with, the earlier first."""
+        return next((each for each in _subsets(cuts) if self.works((tensor, each))), None)
+
+    def works(self, cut: Cut) -> bool:
+        """An operand that is cut within an axis cannot be taken from a larger part, so it has to work too."""
+
+        def inner(cut: Cut) -> list[Cut]:
+            return [(edge.tensor, edge.cuts) for edge in self.edges(cut) or () if not is_plain(edge.cuts)]
+
+        def check(cut: Cut) -> bool:
+            if cut[0] in self.inputs:
+                return is_plain(cut[1])
+            return self.edges(cut) is not None and all(self._works[each] for each in inner(cut))
+
+        return folded(cut, self._works, inner, check)
+
+    def edges(self, cut: Cut) -> list[Edge] | None:
+        """None if the op cannot give such parts."""
+        if cut not in self._edges:
+            self._edges[cut] = self._find_edges(*cut)
+        return self._edges[cut]
+
+    def maps(self, tensor: Tensor, reading: Reading) -> list[AxisMap]:
+        return self._composition.maps_of(
+            reading, lengths(origin_of(tensor).operands[reading.operand]), lengths(tensor)
+        )
+
+    def is_followed(self, tensor: Tensor) -> bool:
+        """Whether one node of the graph makes it, by stated maps and from operands of known shapes."""
+        origin = tensor.origin
+        if not isinstance(origin, Origin) or not origin.stated or origin.node.name in self._steered:
+            return False
+        node = origin.node
+        return self.walk.graph.nodes.get(node.name) is node and all(map(is_sized, [tensor, *origin.operands]))
+
+    def _find_edges(self, tensor: Tensor, cuts: Cuts) -> list[Edge] | None:
+        if not self.is_followed(tensor):
+            return None
+        origin, edges = origin_of(tensor), []
+        for reading in origin.readings():
+            operand = origin.operands[reading.operand]
+            if reading.maps == "nothing":  # ZerosLike still needs a tensor to be like
+                is_alike = operand.shape == tensor.shape and not origin.measures >> reading.operand & 1
+                reading = Reading(reading.operand, "pointwise") if is_alike else reading
+            if reading.maps == "nothing":
+                edge: Edge | None = Edge(reading, operand, (None,) * len(cuts), (None,) * len(cuts), ())
+            elif reading.maps == "regrouped":
+                edge = self._regrouped(reading, operand, tensor, cuts)
+            else:
+                edge = _mapped(reading, operand, self.maps(tensor, reading), cuts)
+            if edge is None or (any(edge.cuts) and operand not in self.refs and operand.origin is None):
+                return None
+            edges.append(edge)
+        if not is_plain(cuts) and (
+            must_be_moved(edges, tensor in self.refs) or not all(e.is_aligned for e in edges)
+        ):
+            return None
+        only_repeats = any(edge.reading.copies for edge in edges)
+        for direction, cut in enumerate(cuts):
+            if cut and (
+                cut.axis in origin.counts or not (only_repeats or any(e.cuts[direction] for e in edges))
+            ):
+                return None
+        return edges
+
+    def _regrouped(self, reading: Reading, operand: Tensor, tensor: Tensor, cuts: Cuts) -> Edge | None:
+        old, found = lengths(operand), []
+        for cut in cuts:
+            if (digits := self._regrouping.digits((cut,), lengths(tensor), old) if cut else ()) is None:
+                return None
+            found.append(digits)
+        axes = [digits[0].axis for digits in found if digits]
+        outer: list[Digit | None] = []
+        links: list[AxisMap | Fraction | None] = []
+        for digits in found:
+            sizes: list[Any] = [old[each.axis] if each.size is None else each.size for each in digits]  # type: ignore[index]
+            cut, units = digits[0] if digits else None, Fraction(1, prod(sizes[1:]))
+            if cut and axes.count(cut.axis) == 1 and self._regrouping.reaches_top(cut, old):
+                cut, units = Digit(cut.axis), units * cut.inner  # type: ignore[operator]
+            outer.append(cut)
+            links.append(cut and units)
+        return Edge(reading, operand, tuple(outer), tuple(links), ())
+
+
+def must_be_moved(edges: Sequence[Edge], is_a_node: bool) -> bool:
+    """Whether an op that only copies cannot run on a part as it is."""
+    moving = [
+        edge for edge in edges if edge.reading.copies or any(isinstance(m, Indexed) for m in edge.links)
+    ]
+    if is_a_node:
+        return not all(edge.is_aligned for edge in moving)
+    return any(isinstance(each, Window) for edge in moving for each in edge.maps)
+
+
+def origin_of(tensor: Tensor) -> Origin:
+    assert isinstance(tensor.origin, Origin)
+    return tensor.origin
+
+
+def _mapped(reading: Reading, operand: Tensor, maps: Sequence[AxisMap], cuts: Cuts) -> Edge | None:
+    sources = {
+        axis if along.to is None else along.to: (axis, along)
+        for axis, along in enumerate(maps[: len(lengths(operand))])
+        if not isinstance(along, Reduced | Picked)
+    }
+    taps = [each.taps for each in maps if isinstance(each, Window)]
+    found: list[Digit | None] = []
+    links: list[AxisMap | Fraction | None] = []
+    for cut in cuts:
+        axis, along = sources.get(cut.axis, (0, None)) if cut else (0, None)  # type: ignore[arg-type]
+        if (cut and cut.axis in taps) or not _can_be_cut(along):
+            return None
+        found.append(cut._replace(axis=axis) if cut and along else None)
+        links.append(Fraction(1) if isinstance(along, Same) else along)
+    return Edge(reading, operand, tuple(found), tuple(links), maps)
+
+
+def _can_be_cut(along: AxisMap | None) -> bool:
+    if isinstance(along, Window):
+        return along.edge != "wrap"
+    return not isinstance(along, Across) or isinstance(along, Indexed)
+
+
+def is_sized(tensor: Tensor) -> bool:
+    return tensor.shape is not None and all(type(length) is int for length in tensor.shape)
+
+
+def _subsets(cuts: Cuts) -> Iterator[Cuts]:
+    for bits in range((1 << len(cuts)) - 1, 0, -1):
+        subset = tuple(cut if bits >> (len(cuts) - 1 - at) & 1 else None for at, cut in enumerate(cuts))
+        if any(subset):
+            yield subset

@@ -1,0 +1,163 @@
+"""How wide the bands of a pass are and how tall its strips: the fastest way that keeps to the memory."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+from jupyter_varshape.rules.tensor import Tensor
+from jupyter_varshape.tiling.flow import Flow
+from jupyter_varshape.tiling.regions import Region, all_of, shape_of, size_of, with_range
+from jupyter_varshape.tiling.stages import Stage, Stored
+from jupyter_varshape.tiling.strips import Pace, extents
+
+Tile = tuple[int, ...]  # its number along each direction
+Buffers = Callable[[Tensor, tuple[int, ...]], int]  # the bytes that reading or writing such a region takes
+
+_LARGEST_STRIP = 64 << 20
+_WORK_OF_A_CALL = 12_000_000  # the multiply-adds that its overhead is worth
+_POSITIONS_FOR_WEIGHTS = 256  # with fewer, reading the weights takes longer than using them
+_POOL = 1.4  # what TensorFlow's allocator holds for each byte in use
+
+
+class Layout(NamedTuple):
+    """`counts` are those of the tiles along each direction. `work` is all that they compute, margins too."""
+
+    counts: tuple[int, ...]
+    paces: dict[Stage, Pace]
+    memory: int
+    work: float
+    calls: float
+
+    @property
+    def cost(self) -> float:
+        return self.work + self.calls * _WORK_OF_A_CALL
+
+    def tiles(self) -> Iterator[Tile]:
+        return product(*map(range, self.counts))
+
+
+def regions(flow: Flow, counts: Sequence[int], tile: Tile) -> list[Region]:
+    """What a tile has of each root. One that is not cut along a direction comes with the first tile."""
+    found = []
+    for stage in flow.roots:
+        region = all_of(stage.shape)
+        for axis, count, number in zip(stage.axes, counts, tile, strict=True):
+            if axis is not None:
+                region = with_range(
+                    region, axis, *(stage.shape[axis] * each // count for each in (number, number + 1))
+                )
+            elif number:
+                region = ((0, 0),) * len(region)
+                break
+        found.append(region)
+    return found
+
+
+def chosen(flow: Flow, room: int, buffers: Buffers) -> Layout:
+    """If none fits, the one that takes least memory at a bearable cost."""
+    spans = [
+        max(
+            (stage.shape[axes[at]] for stage in flow.roots if (axes := stage.axes)[at] is not None), default=1
+        )
+        for at in range(len(flow.roots[0].axes))
+    ]
+    widest = max(spans[1:], default=1)
+    bands = sorted({round(1.25**power) for power in range(64) if 1.25**power <= widest})
+    best, strip = None, _LARGEST_STRIP
+    tried: list[Layout] = []
+    while strip:
+
+        def with_bands(count: int, strip: int = strip) -> Layout:
+            counts = (1, *(-(-span * count // widest) for span in spans[1:]))
+            tried.append(laid_out(flow, counts, strip, buffers))
+            return tried[-1]
+
+        first = (
+            0
+            if with_bands(1).memory <= room
+            else bisect_left(bands, True, key=lambda n: with_bands(n).memory <= room)
+        )
+        fitting = [with_bands(count) for count in bands[first : first + 8 : 2]]
+        found = min(
+            (each for each in fitting if each.memory <= room), key=lambda each: each.cost, default=None
+        )
+        if best and not (found and found.cost < best.cost):
+            break
+        best, strip = found, strip // 2
+    if best:
+        return best
+    bearable = 8 * min(each.cost for each in tried)
+    return min((each for each in tried if each.cost <= bearable), key=lambda each: each.memory)
+
+
+def laid_out(flow: Flow, counts: tuple[int, ...], strip: int, buffers: Buffers) -> Layout:
+    """From a strip in the middle of a tile in the middle. `strip` bounds the bytes that one call takes."""
+    wanted = regions(flow, counts, tuple(count // 2 for count in counts))
+    wanted = [
+        each if size_of(each) else first
+        for each, first in zip(wanted, regions(flow, counts, (0,) * len(counts)), strict=True)
+    ]
+    found = extents(flow, wanted)
+    asked: dict[Stage, list[tuple[int, int, int]]] = {
+        stage: [] for stage in flow.sources
+    }  # first, last, rows
+    paces, held, transient, work, calls = {}, 0.0, 0.0, 0.0, 0.0
+    for stage, sources in reversed(flow.sources.items()):
+        if 0 in stage.shape:
+            continue
+        extent = found.get(stage) or _narrowed(stage, counts)
+        rows = stage.rows
+        start, stop = (0, 1) if rows is None else extent[rows]
+        share = size_of(extent) / prod(stage.shape) / (stop - start)  # of one row
+        row_bytes = share * prod(stage.shape) * stage.dtype.size
+        most = max(int(strip / max(share * stage.transient, 2 * row_bytes)), 1)
+        # A root's strips keep in step with every stride. Others are asked for a few rows more, and give them.
+        most = 1 << most.bit_length() - 1 if stage in flow.roots else most + most // 2
+        least = min(most, -(-_POSITIONS_FOR_WEIGHTS // _positions(stage, extent))) if stage.has_weights else 1
+        readers = asked[stage]
+        if stage in flow.roots or not readers:
+            middle = (start + stop + 1) // 2
+            readers.append((middle - 1, middle, most))
+        front = min(max(last for _, last, _ in readers) + least - 1, stop)
+        lag, request = front - min(first for first, _, _ in readers), max(count for _, _, count in readers)
+        step = min(max(request, least), most, stop - start)
+        kept = min(lag + (request if len(readers) > 1 or request > most else 0), stop - start)
+        is_free = (
+            isinstance(stage, Stored) and len(readers) > 1 and not buffers(stage.tensor, shape_of(extent))
+        )
+        paces[stage] = Pace(least, most, 0 if is_free else 2 * (lag + request))
+        held += 0 if is_free else kept * row_bytes
+        part = shape_of(extent if rows is None else with_range(extent, rows, 0, step))
+        held += buffers(stage.tensor, part) / _POOL
+        transient = max(transient, step * max(share * stage.transient, 2 * row_bytes) + request * row_bytes)
+        work += share * (stop - start) * sum(stage.work.values())
+        calls += (stop - start) / step
+        last_row, strip_rows = (
+            extent if rows is None else with_range(extent, rows, max(front - n, start), front)
+            for n in (1, step)
+        )
+        for source, now, more in zip(
+            sources, stage.needs(stage.widened(last_row)), stage.needs(stage.widened(strip_rows)), strict=True
+        ):
+            if size_of(now):
+                at = source.rows
+                asked[source].append((0, 1, 1) if at is None else (*now[at], shape_of(more)[at]))
+    tiles = prod(counts)
+    return Layout(counts, paces, round(_POOL * (held + transient)), tiles * work, tiles * calls)
+
+
+def _narrowed(stage: Stage, counts: Sequence[int]) -> Region:
+    """For a stage that only other tiles use."""
+    region = all_of(stage.shape)
+    for axis, count in zip(stage.axes, counts, strict=True):
+        region = region if axis is None else with_range(region, axis, 0, -(-stage.shape[axis] // count))
+    return stage.widened(region)
+
+
+def _positions(stage: Stage, extent: Region) -> int:
+    """Those in one row, with the channels taken to be last."""
+    return prod(length for axis, length in enumerate(shape_of(extent)[:-1]) if axis != stage.rows)
