@@ -29,6 +29,8 @@ from jupyter_varshape.pipeline.prepare.fitting import Fit, Fitter, fitted
 from jupyter_varshape.pipeline.prepare.guard import guarded
 from jupyter_varshape.pipeline.prepare.preprocess import preprocess, preprocess_in_layout
 from jupyter_varshape.pipeline.results import Outputs
+from jupyter_varshape.pipeline.running.costs import Costs
+from jupyter_varshape.pipeline.running.padded import PaddedBatches
 from jupyter_varshape.runtime.resolver import Resolver
 from jupyter_varshape.spec.steps import Batchify, Decode, DecodeAudio
 
@@ -50,6 +52,8 @@ class Pipeline:
     def __init__(self, analysis: Analysis, resolver: Resolver, step_notes: Sequence[str]) -> None:
         self.analysis, self.resolver, self.inputs = analysis, resolver, Inputs(analysis.inputs)
         self.fitter = cache(partial(Fitter, analysis, self.inputs))
+        self.padded = PaddedBatches(analysis, resolver, self.inputs)
+        self.costs = Costs(analysis, self.padded.symbols)
         self._postprocessing = postprocessing(analysis)
         self._exported: Network | None = None
         self._step_notes, self._said, self._has_dataset = step_notes, set[str](), Event()

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from math import inf
+from fractions import Fraction
+from math import ceil, inf
 from typing import Any
 
 import numpy as np
@@ -79,12 +80,14 @@ class Summary:
     elements_added: int = 0
     lowest: float = inf
     highest: float = -inf
+    batches: Fraction = Fraction()  # each item adds its share of the one that it was in
     traces: int = 0
     compiles: int = 0
     seconds: float = 0
     saved_before: int = 0
     passed_over: tuple[str, ...] = ()
     warnings: Counter[str] = field(default_factory=Counter)  # with the number of items that each is about
+    notes: list[str] = field(default_factory=list)
 
     def count(self, result: Result) -> None:
         self.items += 1
@@ -99,7 +102,9 @@ class Summary:
             f"{_counted(self.items, self.noun)} of {_counted(len(self.sizes), 'size')} "
             f"in {self.seconds:.1f} s: {self.items - self.failures:,} ran, {self.failures:,} failed.",
             f"{self.padded:,} padded{added}, {self.resized:,} resized. "
-            f"{_counted(self.traces, 'trace')}, {_counted(self.compiles, 'compile')}.",
+            f"{_counted(ceil(self.batches), 'call')}, {_counted(self.traces, 'trace')}, "
+            f"{_counted(self.compiles, 'compile')}.",
+            *self.notes,
         ]
         if self.saved_before:
             lines.append(f"{self.saved_before:,} more had been saved before.")

@@ -196,7 +196,7 @@ def test_buckets_bound_the_compiles(zoo, tmp_path, pixels, capsys):
     assert "{} x {}".format(*run.plan.sizes[1]) in capsys.readouterr().err
     for each in run:
         height, width = SIZES[each.key]
-        truth = zoo.alone("unet", padded(pixels[each.key], *run.plan.bucket_for(height, width)))["mask"]
+        truth = zoo.alone("unet", padded(pixels[each.key], height + -height % 8, width + -width % 8))["mask"]
         assert_close(each.outputs["mask"], truth[:height, :width])
     assert model.stats.compiles == 2
 

@@ -1,63 +1,59 @@
-"""`buckets=K`: the plan for a model and its data, and what it means for each sample."""
+"""`buckets=K`: the sizes that a run pads its items to."""
 
 from collections import Counter
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Callable, Iterable
 
 from jupyter_varshape.errors import InputError
-from jupyter_varshape.pipeline.inputs import ShapeKey
-from jupyter_varshape.pipeline.pipeline import Pipeline
-from jupyter_varshape.pipeline.prepare.fitting import Fit
-from jupyter_varshape.pipeline.running.buckets import Size, plan_buckets
-from jupyter_varshape.symbolic.expr import Expr
-
-_FITS_KEPT = 4096
+from jupyter_varshape.pipeline.running.buckets import plan_buckets
+from jupyter_varshape.pipeline.running.padded import PaddedBatches, Size
 
 
 class Bucketing:
-    def __init__(self, pipeline: Pipeline, count: int, census: Mapping[ShapeKey, int]) -> None:
-        self._analysis, self._inputs, self._fitter = (
-            pipeline.analysis,
-            pipeline.inputs,
-            pipeline.fitter("pad"),
-        )
-        batch_axes = self._inputs.symbols_on("N")
-        self._axes = [axis for axis in self._fitter.axes if axis not in batch_axes]
-        if not 1 <= len(self._axes) <= 2:
+    """`census` gives the size of each item. `capacity` gives the most items in a batch of a size."""
+
+    def __init__(
+        self, padded: PaddedBatches, count: int, census: Iterable[Size], capacity: Callable[[Size], int]
+    ) -> None:
+        if not 1 <= len(padded.axes) <= 2:
             raise InputError(
-                f"buckets= needs one or two ? axes besides the batch, but the model has {len(self._axes)}. "
+                f"buckets= needs one or two ? axes besides the batch, but the model has {len(padded.axes)}. "
                 "Declare them as in (N, H?, W?, C)."
             )
-        sizes: Counter[Size] = Counter()
-        for shapes, samples in census.items():
-            sizes[self._size(shapes)] += samples
-        self._region = self._analysis.region.fix(dict.fromkeys(batch_axes & self._inputs.places.keys(), 1))
-        self.plan = plan_buckets(sizes, count, self._round_up, axes=len(self._axes))
-        self.fit = lru_cache(_FITS_KEPT)(self._fit)
+        if padded.obstacle:
+            raise InputError(
+                f"buckets= would change the results: {padded.obstacle}. Leave it out, or pad all the same "
+                'with a line such as `where H % 64 == 0` in the spec and on_mismatch="pad".'
+            )
+        self._padded, self._capacity = padded, capacity
+        self._places = [padded.symbols.index(axis) for axis in padded.axes]
+        sizes = Counter(census)
+        sides: Counter[tuple[int, int]] = Counter()
+        for size, items in sizes.items():
+            sides[self._sides(size)] += items
+        usual = max(sizes, key=sizes.__getitem__, default=())
 
-    def _size(self, key: ShapeKey) -> Size:
-        shapes = dict(zip(self._inputs, key, strict=True))
-        first, second, *_ = (
-            *(max(shapes[name][at] for name, at in self._inputs.places[axis]) for axis in self._axes),
-            1,
-        )
+        def round_up(*sides: int) -> tuple[int, int] | None:
+            found = padded.round_up(self._with_sides(usual, sides))
+            return self._sides(found) if found else None
+
+        self.plan = plan_buckets(sides, count, round_up, axes=len(self._places))
+        self._items = {bucket.size: bucket.images for bucket in self.plan.buckets}
+
+    def _sides(self, size: Size) -> tuple[int, int]:
+        first, second, *_ = *(size[at] for at in self._places), 1
         return first, second
 
-    def _point(self, size: Size) -> dict[Expr, int]:
-        return dict(zip(self._axes, size, strict=False))
+    def _with_sides(self, size: Size, sides: Iterable[int]) -> Size:
+        changed = dict(zip(self._places, sides, strict=False))
+        return tuple(changed.get(at, length) for at, length in enumerate(size))
 
-    def _round_up(self, height: int, width: int) -> Size | None:
-        if not (found := self._region.nearest(self._point((height, width)), "up")):
-            return None
-        first, second, *_ = *(found[axis] for axis in self._axes), 1
-        return first, second
+    def bucket_for(self, size: Size) -> Size | None:
+        """None for an item that has to run at its own size."""
+        sides = self.plan.bucket_for(*self._sides(size))
+        fed = sides and self._with_sides(size, sides)
+        return fed if fed and self._padded.admits(fed) and self._padded.holds(fed, size) else None
 
-    def _fit(self, key: ShapeKey) -> Fit | None:
-        """None for shapes that no bucket holds, or that padding cannot mend."""
-        bucket, alone = self.plan.bucket_for(*self._size(key)), self._fitter.of_numbers(key)
-        if not bucket or alone.refusal:
-            return None
-        fit = self._fitter.to(self._inputs.sizes_in(alone.given) | self._point(bucket), alone.given)
-        if self._analysis.refusal(fit.fed):
-            return None
-        return alone if tuple(map(tuple, fit.fed.values())) == key else fit
+    def rows(self, fed: Size) -> int:
+        """The length of every batch in a bucket."""
+        most = min(self._capacity(fed), self._items[self._sides(fed)])
+        return next(rows for rows in range(most, 0, -1) if self._padded.admits(fed, rows))

@@ -1,0 +1,266 @@
+"""The rewrite itself: each tensor that the outputs need is checked, and mended where it has to be."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from jupyter_varshape.analysis.geometry.composing import Composition, lengths
+from jupyter_varshape.analysis.geometry.tracks import Digit, folded
+from jupyter_varshape.analysis.lengths import lengths_of
+from jupyter_varshape.analysis.walk import Walk
+from jupyter_varshape.graph.inline import has_effect
+from jupyter_varshape.graph.nodes import Graph, Node, Ref, make_node
+from jupyter_varshape.graph.prune import assemble
+from jupyter_varshape.rewrite.masking import loops, mending
+from jupyter_varshape.rewrite.masking.needs import Close, Copy, DeclinedError, Fill, Need, Needs, Regroup
+from jupyter_varshape.rewrite.masking.rows import Batched, Rows
+from jupyter_varshape.rewrite.reshaping.building import Builder, with_input
+from jupyter_varshape.rules.lists import Items
+from jupyter_varshape.rules.maps import Reduced
+from jupyter_varshape.rules.origin import Loop, LoopResult, Origin, Reading
+from jupyter_varshape.rules.tensor import DATA, SIZES, Shape, Tensor
+from jupyter_varshape.symbolic.conditions import equal
+from jupyter_varshape.symbolic.expr import Dim, Expr, origins
+from jupyter_varshape.symbolic.region import Region
+from jupyter_varshape.symbolic.terms import symbols_of
+
+_FROM_A_SIZE = "computes with a length that differs by item"
+
+
+@dataclass(frozen=True)
+class Masked:
+    """`graph` takes the padded inputs, and an (N, 1) column of each true size under the name of `unpadded`.
+
+    It also takes what the model computes from sizes alone, such as a grid of coordinates: the outputs of
+    `from_sizes` for each item, padded to `shapes_from_sizes` and stacked.
+    """
+
+    graph: Graph
+    from_sizes: Graph | None  # it takes each size as a scalar, under its name
+    shapes_from_sizes: Mapping[str, Shape]
+    lengths: Collection[Dim]  # none of them may be longer for an item than for its batch
+
+
+def masked(walk: Walk, region: Region, axes: Collection[Expr], batch: Expr | None) -> Masked:
+    """For a graph that keeps its samples apart. Raises `DeclinedError` unless the result is proven exact."""
+    return _Masking(walk, region, axes, batch).result()
+
+
+class _Masking:
+    def __init__(self, walk: Walk, region: Region, axes: Collection[Expr], batch: Expr | None) -> None:
+        self._walk, self._graph, self._batch = walk, walk.graph, batch
+        self._shapes = shapes = {key: walk[name, 0].shape or () for key, name in walk.graph.inputs.items()}
+        places = [
+            (key, at) for key, shape in shapes.items() for at, each in enumerate(shape) if each == batch
+        ]
+        self._composition = Composition(walk, {str(batch): places} if batch else {}, region)
+        self._needs = Needs(self._composition, axes, batch)
+        self._rows = Rows(walk.graph, shapes, axes, batch or 1)
+        self._is_own: dict[Tensor, bool] = {}  # whether it follows from sizes alone, and differs by item
+        self._changed: dict[str, Node] = {}
+        self._aliases: dict[Ref, Ref] = {}
+        self._stacked: dict[Ref, tuple[str, Ref]] = {}
+
+    def result(self) -> Masked:
+        graph, walk = self._graph, self._walk
+        for name, index in graph.outputs.values():
+            if self._checked(tensor := walk[name, index]) or tensor.shape is None:
+                raise DeclinedError(graph.nodes[name], _FROM_A_SIZE)
+        for node in filter(has_effect, graph.nodes.values()):
+            self._check_assertion(node)
+        nodes = graph.nodes | self._rows.nodes | self._changed
+        return Masked(
+            assemble(nodes, graph.inputs | self._rows.inputs, graph.outputs, graph.effects, self._aliases),
+            self._from_sizes() if self._stacked else None,
+            {key: self._needs.alone(walk[ref].shape or ()) for ref, (key, _) in self._stacked.items()},
+            {
+                each
+                for tensor in self._is_own
+                for each in self._needs.alone(lengths(tensor))
+                if self._needs.vary(each)
+            },
+        )
+
+    def _check_assertion(self, node: Node) -> None:
+        """What holds for all of a batch holds for each item. A verdict has seen to those about sizes."""
+        if node.inputs and _is_data(test := self._walk[node.inputs[0]]):
+            maps = test.origin.readings()[0].maps if isinstance(test.origin, Origin) else ()
+            if self._batch and Reduced("all") not in list(maps):
+                raise DeclinedError(node, "asserts something of the batch as a whole")
+            self._checked(test)
+
+    def _checked(self, tensor: Tensor) -> bool:
+        return folded(tensor, self._is_own, _sources, self._check)
+
+    def _check(self, tensor: Tensor) -> bool:
+        if not tensor.depends & (DATA | SIZES) or tensor.is_formula:
+            return self._needs.is_varying_formula(tensor)
+        if (origin := tensor.origin) is None:  # an input, or what a step of a loop starts from
+            return False
+        try:
+            if tensor.shape is None or any(origins(each) - {"axis"} for each in lengths(tensor)):
+                raise DeclinedError(origin.node, "has a size that is not known beforehand")
+            self._rows.owner = origin.node.name
+            if isinstance(origin, LoopResult):
+                self._check_loop(tensor, origin.loop, origin.place)
+            else:
+                self._check_op(tensor, origin)
+        except DeclinedError:
+            if tensor.depends & DATA:
+                raise
+            return True
+        return False
+
+    def _check_op(self, tensor: Tensor, origin: Origin) -> None:
+        needs = self._needs.of(tensor, origin)
+        own = [
+            r for r in origin.readings() if r.maps != "nothing" and self._is_own[origin.operands[r.operand]]
+        ]
+        if needs or own:
+            node = self._editable(tensor, origin.node, origin.operands)
+            for reading in own:
+                node = with_input(node, reading.operand, self._fed(tensor, origin, reading))
+            self._changed[node.name] = node
+            for need in needs:
+                self._meet(need, tensor, origin)
+
+    def _editable(self, tensor: Tensor, node: Node, operands: Sequence[Tensor]) -> Node:
+        """As it is by now. Not one inside a loop or a branch, nor a later stage of an op."""
+        if (
+            tensor.depends & DATA
+            and self._graph.nodes.get(node.name) is node
+            and len(node.inputs) == len(operands)
+        ):
+            pairs = zip(map(self._walk.__getitem__, node.inputs), operands, strict=True)
+            if all(given is read or not read.depends & (DATA | SIZES) for given, read in pairs):
+                return self._changed.get(node.name, node)
+        raise DeclinedError(
+            node, "works on an axis whose length differs by item, in a way that cannot be masked"
+        )
+
+    def _meet(self, need: Need, tensor: Tensor, origin: Origin) -> None:
+        rows, node, new = self._rows, self._changed[origin.node.name], lengths(tensor)
+        if isinstance(need, Close):
+            made = mending.closed(rows, need, self._batched(mending.twin(rows, node), tensor, node))
+        else:
+            x = self._batched(node.inputs[need.operand], origin.operands[need.operand], node)
+            if isinstance(need, Fill):
+                self._changed[node.name], divisor = mending.filled(rows, node, need, x, new)
+                if divisor is None:
+                    return
+                made = rows.apply("DivNoNan", mending.twin(rows, self._changed[node.name]), divisor)
+            elif isinstance(need, Regroup):
+                made = mending.regrouped(rows, x, self._needs.alone(x.shape), self._needs.alone(new))
+                made = rows.from_items(made, new, self._items_of(tensor, node))
+            else:
+                made = (mending.copied if isinstance(need, Copy) else mending.resized)(
+                    rows, node, need.maps, x, new
+                )
+        if self._walk[node.name, origin.output] is not tensor or isinstance(tensor.handle, Items):
+            raise DeclinedError(node, "moves positions in a way that differs by item")
+        self._aliases[node.name, origin.output] = made
+
+    def _batched(self, ref: Ref, tensor: Tensor, node: Node) -> Batched:
+        if isinstance(tensor.handle, Items):
+            raise DeclinedError(node, "reads a list at a place that differs by item")
+        return Batched(ref, lengths(tensor), self._items_of(tensor, node))
+
+    def _items_of(self, tensor: Tensor, node: Node) -> Digit | None:
+        if self._batch is None:
+            return None
+        strands = sorted(self._composition[tensor], key=lambda each: each.track.is_blank)
+        if not strands or len(strands[0].digits) != 1 or strands[0].within:
+            raise DeclinedError(node, "works on an axis whose length differs by item, without the batch axis")
+        return strands[0].digits[0]
+
+    def _fed(self, tensor: Tensor, origin: Origin, reading: Reading) -> Ref:
+        """An input of the graph in the place of an operand that each item computes from its sizes."""
+        rows, node, source = self._rows, origin.node, origin.operands[reading.operand]
+        ref, shape = node.inputs[reading.operand], source.shape
+        has_batch = self._batch is None or self._batch in symbols_of(*shape or ())
+        if shape is None or source.handle or not (has_batch or reading.maps == "pointwise"):
+            raise DeclinedError(node, _FROM_A_SIZE)
+        if ref not in self._stacked:
+            key = f"from sizes {len(self._stacked)}"
+            stacked = rows.input(key, rows.dtype(ref), (None, *(lengths_of(self._needs.alone(shape)) or ())))
+            self._stacked[ref] = key, stacked
+        if has_batch:
+            return rows.from_items(self._stacked[ref][1], shape, self._items_of(source, node))
+        new, items = lengths(tensor), self._items_of(tensor, node)
+        if items is None or items.size is not None:
+            raise DeclinedError(node, _FROM_A_SIZE)
+        aligned = enumerate((1,) * (len(new) - len(shape)) + shape)
+        shape = tuple(new[at] if at == items.axis else length for at, length in aligned)
+        return rows.from_items(self._stacked[ref][1], shape, items)
+
+    def _from_sizes(self) -> Graph:
+        graph, walk = self._graph, self._walk
+        symbols = symbols_of(*(each for shape in self._shapes.values() for each in shape)) - {self._batch}
+        names = {axis: graph.unused(f"size_{at}") for at, axis in enumerate(sorted(symbols, key=str))}
+        builder = Builder(
+            graph, {axis: partial(lambda name, _: (name, 0), name) for axis, name in names.items()}
+        )
+        builder.owner, builder.at_hand = "from_sizes", {}
+        builder.nodes |= {
+            name: make_node(name, "Placeholder", dtype="int32", shape=()) for name in names.values()
+        }
+        aliases: dict[Ref, Ref] = {}
+        kept: dict[str, Node] = {}
+        pending = list(self._stacked)
+        while pending:
+            tensor, node = walk[ref := pending.pop()], graph.nodes[ref[0]]
+            if tensor.depends & (DATA | SIZES) and (values := tensor.value) is not None and tensor.is_formula:
+                alone = self._needs.alone(tuple(values.flat))
+                aliases[ref] = builder.reshaped(builder.values(alone, graph.dtype(ref)), values.shape)
+            elif tensor.depends & DATA:
+                raise DeclinedError(node, _FROM_A_SIZE)
+            elif node.name not in kept:
+                kept[node.name] = Node(
+                    node.name, node.op, node.inputs, node.proto, node.definition, (), node.bodies
+                )
+                pending += node.inputs
+        outputs = {key: ref for ref, (key, _) in self._stacked.items()}
+        inputs = {str(axis): name for axis, name in names.items()}
+        return assemble(builder.nodes | kept, inputs, outputs, (), aliases)
+
+    def _check_loop(self, tensor: Tensor, loop: Loop, place: int) -> None:
+        """A list with an item for each step is right as it is. A final state has to be held."""
+        if origins(loop.trips) - {"axis"} or any(self._is_own[each] for each in _sources(tensor)):
+            raise DeclinedError(loop.node, loops.CANNOT_STOP)
+        if not self._needs.vary(loop.trips):
+            return
+        write, is_list = None, isinstance(tensor.handle, Items)
+        if is_list:
+            origin, written = loops.written_by(loop, place)
+            is_by_step = any(each.slot is loop.step for each in origin.stated)
+            if is_by_step and self._composition.stepping.proves(equal(tensor.handle.length, loop.trips)):
+                return
+            if tensor.handle.length != 1 or written not in loop.after:
+                raise DeclinedError(loop.node, loops.CANNOT_STOP)
+            write, place = origin.node, list(loop.after).index(written)
+        node, items = self._editable(tensor, loop.node, loop.start), self._items_of(tensor, loop.node)
+        if loop.state[place].shape != loop.start[place].shape or loop.state[place].is_formula:
+            raise DeclinedError(loop.node, loops.CANNOT_STOP)
+        if is_list and items and isinstance(items.axis, int):
+            items = items._replace(axis=items.axis - 1)
+        state = Batched(node.inputs[place], lengths(loop.state[place]), items)
+        self._changed[node.name] = loops.frozen(
+            node, place, self._rows.spread(self._rows.true(loop.trips), state), write
+        )
+
+
+def _is_data(tensor: Tensor) -> bool:
+    return bool(tensor.depends & DATA) and not tensor.is_formula
+
+
+def _sources(tensor: Tensor) -> Sequence[Tensor]:
+    """Those whose elements it reads."""
+    if (origin := tensor.origin) is None or tensor.is_formula or not tensor.depends & (DATA | SIZES):
+        return ()
+    if isinstance(origin, Origin):
+        return [origin.operands[each.operand] for each in origin.readings() if each.maps != "nothing"]
+    loop = origin.loop
+    carried = (at for at, each in enumerate(loop.state) if each is not loop.start[at] and not each.is_formula)
+    return [each for at in carried for each in (loop.start[at], loop.after[at])]
