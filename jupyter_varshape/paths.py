@@ -51,8 +51,8 @@ class RemotePath:
         return RemotePath(f"{scheme}://{posixpath.dirname(rest)}")
 
     @property
-    def _matches_by_prefix(self) -> bool:
-        """To every call of the in-memory file system but glob, "10" is "0" in a folder "1"."""
+    def _is_in_memory(self) -> bool:
+        """There, to every call but glob, "10" is "0" in a folder "1"."""
         return self.url.startswith("ram://")
 
     def resolve(self) -> RemotePath:
@@ -68,14 +68,14 @@ class RemotePath:
         with _gfile() as gfile:
             if not gfile.isdir(self.url):
                 return False
-            return not self._matches_by_prefix or any(gfile.glob(escape(self.url))) or any(self.iterdir())
+            return not self._is_in_memory or any(gfile.glob(escape(self.url))) or any(self.iterdir())
 
     def is_file(self) -> bool:
         with _gfile() as gfile:
             return bool(gfile.exists(self.url) and not gfile.isdir(self.url))
 
     def iterdir(self) -> Iterator[RemotePath]:
-        if self._matches_by_prefix:
+        if self._is_in_memory:
             return self.glob("*")
         with _gfile() as gfile:
             return iter([self / name.rstrip("/") for name in gfile.listdir(self.url)])
@@ -93,6 +93,8 @@ class RemotePath:
             return bytes(file.read())
 
     def write_bytes(self, data: bytes) -> None:
+        if self._is_in_memory and self.is_file():
+            self.unlink()  # TensorFlow 2.18 would append to it
         with _gfile() as gfile, gfile.GFile(self.url, "wb") as file:
             file.write(data)
 
