@@ -28,13 +28,10 @@ def settled(graph: Graph, shapes: Mapping[str, Shape | None]) -> Walk:
 
 
 def in_control_flow(walk: Walk) -> set[str]:
-    """The nodes in and after those of TensorFlow 1's loops and branches that the data steers."""
-    steered = (
-        name
-        for name, node in walk.graph.nodes.items()
-        if node.op.endswith("Enter") or (node.op.endswith("Switch") and _test(walk, node, 1) is None)
-    )
-    found = set(steered)
+    """The nodes in and after TensorFlow 1's loops and branches, unless all are branches that are decided."""
+    nodes = [node for node in walk.graph.nodes.values() if node.op.endswith(("Enter", "Switch"))]
+    is_open = any(node.op.endswith("Enter") or _test(walk, node, 1) is None for node in nodes)
+    found = {node.name for node in nodes if is_open}
     for name, node in walk.graph.nodes.items() if found else ():
         if not found.isdisjoint([*(source for source, _ in node.inputs), *node.controls]):
             found.add(name)

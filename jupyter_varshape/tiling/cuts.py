@@ -78,7 +78,7 @@ class Cutter:
                 self.refs.setdefault(tensor, (name, index))
         self.inputs = {walk[name, 0]: key for key, name in walk.graph.inputs.items()}
         self._places = {name: place for place, name in enumerate(walk.graph.nodes)}
-        self._steered = in_control_flow(walk)
+        self.steered = in_control_flow(walk)
         self._edges: dict[Cut, list[Edge] | None] = {}
         self._works: dict[Cut, bool] = {}
 
@@ -110,7 +110,7 @@ class Cutter:
         found: dict[int, tuple[Any, int]] = {}
         for strand in self._composition[tensor] if is_sized(tensor) else ():
             for axis, inner, _ in strand.digits[:1]:
-                if isinstance(axis, int) and lengths(tensor)[axis] > 1:
+                if isinstance(axis, int) and lengths(tensor) and lengths(tensor)[axis] > 1:  # a list has none
                     found[axis] = min(found.get(axis, (0, 0)), (-inner, int(strand.name)))
         axes = {direction: axis for axis, (_, direction) in sorted(found.items(), reverse=True)}
         return tuple(Digit(axes[at]) if at in axes else None for at in range(self.directions))
@@ -146,9 +146,10 @@ class Cutter:
     def is_followed(self, tensor: Tensor) -> bool:
         """Whether one node of the graph makes it, by stated maps and from operands of known shapes."""
         origin = tensor.origin
-        if not isinstance(origin, Origin) or not origin.stated or origin.node.name in self._steered:
+        if not isinstance(origin, Origin) or not origin.stated or origin.node.name in self.steered:
             return False
-        node = origin.node
+        if (node := origin.node).bodies:
+            return False
         return self.walk.graph.nodes.get(node.name) is node and all(map(is_sized, [tensor, *origin.operands]))
 
     def _find_edges(self, tensor: Tensor, cuts: Cuts) -> list[Edge] | None:

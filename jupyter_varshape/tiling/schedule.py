@@ -14,7 +14,7 @@ import tensorflow as tf
 from jupyter_varshape.analysis.geometry.tracks import InputAxis, folded
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.graph.inline import has_effect
-from jupyter_varshape.graph.nodes import Graph
+from jupyter_varshape.graph.nodes import Graph, Node
 from jupyter_varshape.rewrite.settling import settled
 from jupyter_varshape.rewrite.spelling_out import spelled_out
 from jupyter_varshape.rules.tensor import DATA, Tensor
@@ -114,6 +114,11 @@ def scheduled(
     return best
 
 
+def _draws(node: Node) -> bool:
+    """Random numbers are drawn once, and kept for all who read them."""
+    return has_effect(node) and not node.bodies and not node.op.startswith(("TensorArray", "Stack"))
+
+
 class _Planner:
     def __init__(self, cutter: Cutter, loaded: LoadedGraph, large: float, keepable: float) -> None:
         self._cutter, self._loaded, self._large = cutter, loaded, large
@@ -122,7 +127,7 @@ class _Planner:
         self._operands = cache(
             lambda tensor: [self._walk[ref] for ref in nodes[cutter.refs[tensor][0]].inputs]
         )
-        self._drawn = {name for name, node in nodes.items() if has_effect(node)}
+        self._drawn = {name for name, node in nodes.items() if name not in cutter.steered and _draws(node)}
         changing = self._walk.graph.downstream([*self._walk.graph.inputs.values(), *self._drawn])
         self._tensors = sorted(cutter.refs, key=cutter.place)
         self._kept: set[Tensor] = set()
