@@ -85,6 +85,12 @@ def _fitting(parser: Parser) -> None:
     )
 
 
+def _calling(parser: Parser) -> None:
+    _fitting(parser)
+    parser.add_argument("--source-layout", metavar="LAYOUT", help="the layout of arrays, such as NHWC")
+    parser.add_argument("--memory", metavar="AMOUNT", help="the most that the work may take, such as 1GB")
+
+
 @command(name_option("the name that the cell binds"))
 def init(host: Terminal, arguments: Namespace) -> None:
     """Write a starter %%varshape cell for a model."""
@@ -129,10 +135,9 @@ def stats(host: Terminal, arguments: Namespace) -> None:
     option("--overwrite", action="store_true", default=None, help="replace earlier results"),
     name_option("bind the list of results to this name"),
     option("--root", metavar="FOLDER", help="the folder that a list file's paths start from"),
-    option("--source-layout", metavar="LAYOUT", help="the layout of arrays, such as NHWC"),
     option("--buckets", metavar="K", type=int, help="pad to at most K sizes, chosen from the data"),
     option("--batch", metavar="COUNT", type=int, help="how many items of one size run together"),
-    _fitting,
+    _calling,
     Parser.add_runtime,
 )
 def run(host: Terminal, arguments: Namespace) -> None:
@@ -143,7 +148,7 @@ def run(host: Terminal, arguments: Namespace) -> None:
     if saving and not arguments.out:
         parser.error(f"--{next(iter(saving))} needs --out FOLDER")
     require_no_model(host, arguments.name)
-    options = _call_options(host, arguments) | given(arguments, "root", "source_layout", "buckets", "batch")
+    options = _call_options(host, arguments) | given(arguments, "root", "buckets", "batch")
     results = model_of(host, arguments).run(_data(host, arguments.source), progress="bar", **options)
 
     from jupyter_varshape.ui import running
@@ -165,20 +170,40 @@ def run(host: Terminal, arguments: Namespace) -> None:
     option(
         "--layers", metavar="A,B", type=names, help="the inner layers to show; by default one at each scale"
     ),
-    option("--source-layout", metavar="LAYOUT", help="the layout of an array, such as HWC"),
-    _fitting,
+    _calling,
     Parser.add_runtime,
 )
 def show(host: Terminal, arguments: Namespace) -> None:
     """Run a model on one input, and show that, the outputs and inner feature maps."""
-    model, options = (
-        model_of(host, arguments),
-        _call_options(host, arguments) | given(arguments, "source_layout"),
-    )
+    model, options = model_of(host, arguments), _call_options(host, arguments)
     import_tensorflow()
     from jupyter_varshape.ui import running
 
     Document(*running.inside(model, _data(host, arguments.source), arguments.layers, options)).show()
+
+
+@command(
+    word("source", "INPUT", "an image, volume or sound file, or a variable that holds an array"),
+    option("--out", metavar="PATH", help="a .tif, .zarr or .npy, or a folder for several outputs"),
+    option("--overwrite", action="store_true", default=None, help="replace what is there"),
+    name_option("bind the dict of outputs to this name"),
+    _calling,
+    Parser.add_runtime,
+)
+def tiled(host: Terminal, arguments: Namespace) -> None:
+    """Run a model on one input of any size, by regions and within --memory, with the exact result."""
+    if not (arguments.out or arguments.name):
+        COMMANDS["tiled"].parser.error("say where the result goes, with --out PATH or --as NAME")
+    require_no_model(host, arguments.name)
+    options = _call_options(host, arguments) | given(arguments, "out", "overwrite")
+    outputs = model_of(host, arguments).tiled(_data(host, arguments.source), **options)
+    if arguments.name:
+        host.shell.user_ns[arguments.name] = outputs
+    places = " and ".join(filter(None, [arguments.out, arguments.name]))
+
+    from jupyter_varshape.ui.pictures import gallery
+
+    Document(gallery.of_call(outputs), Paragraph(f"The result is in {places}.", "heading")).show()
 
 
 def _data(host: Terminal, text: str) -> object:
@@ -188,7 +213,9 @@ def _data(host: Terminal, text: str) -> object:
 
 def _call_options(host: Terminal, arguments: Namespace) -> dict[str, Any]:
     constants = arguments.constants and read_constants(arguments.constants, host.shell.user_ns)
-    return given(arguments, *_FITTING) | ({"constants": constants} if constants else {})
+    return given(arguments, *_FITTING, "source_layout", "memory") | (
+        {"constants": constants} if constants else {}
+    )
 
 
 @command(

@@ -9,6 +9,7 @@ from traitlets.config import Config
 
 from jupyter_varshape.errors import VarshapeError
 from jupyter_varshape.pipeline.results import Summary
+from jupyter_varshape.ui.commands import COMMANDS
 from jupyter_varshape.ui.words import split
 from tests.ui import models
 
@@ -182,6 +183,18 @@ def test_constants_serve_every_item(shell, run, constants):
     assert output[0, 0].tolist() == [1.5, 2.5, 3.5]
 
 
+def test_tiled_gives_what_tensorflow_does_in_less_memory(shell, run, tmp_path):
+    shell.user_ns["scan"] = scan = np.random.default_rng(0).random((1200, 800, 3), np.float32)
+    saved = tf.saved_model.load("unet")
+    expected = saved.serve(scan[None])[0]
+    run(f"%varshape tiled unet scan --memory 60MB --out '{tmp_path}/out.npy'")
+    np.testing.assert_allclose(np.load(tmp_path / "out.npy"), expected, atol=1e-4)
+    again = shell.run_cell(f"%varshape tiled unet scan --out '{tmp_path}/out.npy'")
+    assert "--overwrite" in str(again.error_in_exec)
+    run("scans = [scan]\n%varshape run unet scans --memory 60MB --as results")
+    np.testing.assert_allclose(shell.user_ns["results"][0].outputs["output_0"], expected, atol=1e-4)
+
+
 def test_export(run, tmp_path):
     run(f"%varshape export unet '{tmp_path}/1' --spec '(N, H?, W?, C)' --on-mismatch pad")
     served = tf.saved_model.load(tmp_path / "1")
@@ -244,6 +257,7 @@ def test_watch_reports_also_when_the_cell_raises(shell, run, capsys):
         ("%varshape explore net H=0", "whole number"),
         ("%varshape run net photos --out a --as b", "not both"),
         ("%varshape run net photos --constants a=b", "not a constant"),
+        ("%varshape tiled net photos/a.png", "--out PATH or --as NAME"),
         ("%varshape show net photos/b.png", "--on-mismatch pad"),
         ("%varshape run net photos --resume", "needs --out"),
         ("%varshape run net photos --as net", "would replace the model"),
@@ -261,9 +275,7 @@ def test_a_mistake_gives_its_cause_and_no_traceback(shell, run, here, capsys, ce
     assert len(shown.splitlines()) < 8
 
 
-@pytest.mark.parametrize(
-    "command", ["init", "sizes", "check", "table", "explore", "stats", "run", "export", "bench"]
-)
+@pytest.mark.parametrize("command", COMMANDS)
 def test_each_command_has_help(run, command):
     assert run(f"%varshape {command} --help") == run(f"%varshape help {command}")
     assert f"usage: %varshape {command}" in run(f"%varshape help {command}")

@@ -56,6 +56,12 @@ def test_showing_a_run_takes_none_of_its_results(folder):
     assert len(pictures(run)) == 2
 
 
+@pytest.mark.parametrize("out", ["out.npy", "out.zarr"])
+def test_outputs_in_files_are_named_and_not_read(folder, tmp_path, out):
+    outputs = vs.load(folder / "unet").tiled(np.ones((16, 24, 3), np.float32), tmp_path / out, progress=False)
+    assert repr(document_of(outputs)) == "output_0 (16, 24, 2), not in memory"
+
+
 def test_scores_show_their_top_classes():
     scores = np.full(1000, 1e-4, np.float32)
     scores[[7, 500]] = 0.2, 0.7

@@ -26,7 +26,7 @@ def thinned(array: Array, side: int) -> Array:
 
 def photograph(pixels: Array, side: int) -> Image.Image:
     """Of one channel or three. Values in a range that images usually have keep their brightness."""
-    values = _finite(thinned(pixels, side))
+    values = finite(thinned(pixels, side))
     low, high = np.percentile(values, [0.5, 99.5])
     for white in 1, 255:
         if pixels.dtype == np.uint8 and white == 1:
@@ -49,7 +49,7 @@ def mask(labels: Array, under: Image.Image | None, side: int) -> Image.Image:
 
 
 def heat_map(values: Array, size: tuple[int, int]) -> Image.Image:
-    values = _finite(values)
+    values = finite(values)
     levels = Image.fromarray(_stretched(values, *np.percentile(values, [0.5, 99.5])))
     return Image.fromarray(colormaps["viridis"](np.asarray(_resized(levels, size)), bytes=True)[..., :3])
 
@@ -69,7 +69,7 @@ def mosaic(maps: list[Array], side: int) -> Image.Image:
 def curves(series: Array, size: tuple[int, int]) -> Image.Image:
     """A curve for each column, on no background. Where points share a pixel, their whole range is drawn."""
     width, height = size
-    series = _finite(series)
+    series = finite(series)
     starts = np.linspace(0, len(series), min(width, len(series)), endpoint=False).astype(int)
     ends = np.stack([np.minimum.reduceat(series, starts), np.maximum.reduceat(series, starts)], 1)
     heights = (1 - _stretched(ends, series.min(), series.max())) * (height - 3) + 1
@@ -81,7 +81,7 @@ def curves(series: Array, size: tuple[int, int]) -> Image.Image:
     return image
 
 
-def _finite(values: Array) -> Array:
+def finite(values: Array) -> Array:
     values = (np.abs(values) if values.dtype.kind == "c" else values).astype(np.float32)
     return np.where(np.isfinite(values), values, 0)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from math import ceil, floor
+from math import ceil, floor, prod
 
 import numpy as np
 from PIL import Image
@@ -16,6 +16,7 @@ from jupyter_varshape.pipeline.outputs import Postprocessing
 from jupyter_varshape.pipeline.results import Outputs, Result
 from jupyter_varshape.pipeline.running.run import Run
 from jupyter_varshape.ui.document import Block, Callout, Document, Paragraph, Section
+from jupyter_varshape.ui.formats import shape_text
 from jupyter_varshape.ui.pictures import drawing
 from jupyter_varshape.ui.pictures.drawing import Array
 from jupyter_varshape.ui.pictures.tiles import Tile, input_tile, tile
@@ -24,6 +25,7 @@ RESULTS_SHOWN = 12
 LARGE, SMALL = 260, 140  # a picture's longer side, in pixels
 _OUTPUTS_SHOWN = {LARGE: 16, SMALL: 3}
 _FAILURES_SHOWN = 5
+_MOST_PIXELS_READ = 1 << 26
 _PREVIEW = "A preview of a run's first results. Loop over it, or save it, to get them all."
 
 
@@ -45,14 +47,20 @@ def of_result(result: Result, side: int = LARGE) -> Block:
 
 
 def of_call(outputs: Outputs, title: str = "", *, with_input: bool = True) -> Block:
-    """Of a batch, the first sample."""
+    """Of a batch, the first sample. What is in a file, or still to be computed by Dask, is only named."""
     original, arrays, count = outputs.originals[0], {}, 1
-    for name, tensor in outputs.items():
-        arrays[name] = array = np.asarray(tensor)
+    elsewhere = {
+        name: each for name, each in outputs.items() if isinstance(each, np.memmap) or hasattr(each, "chunks")
+    }
+    for name in (name for name in outputs if name not in elsewhere):
+        arrays[name] = array = np.asarray(outputs[name])
         if (axis := _batch_axis(original, name, array.ndim)) is not None and array.shape[axis]:
             arrays[name], count = array.take(0, axis), array.shape[axis]
     title = f"{title} The first of {count:,}.".strip() if count > 1 else title
-    return _card(title, _tiles(arrays, original, LARGE, with_input))
+    undrawn = [
+        Paragraph(f"{name} {shape_text(each.shape)}, not in memory") for name, each in elsewhere.items()
+    ]
+    return _card(title, [*_tiles(arrays, original, LARGE, with_input), *undrawn])
 
 
 def of_results(results: Sequence[Result], failures: Sequence[Result], count: int) -> list[Block]:
@@ -113,7 +121,7 @@ class _Input:
     @classmethod
     def of(cls, original: Original, side: int) -> _Input | None:
         with suppress(VarshapeError):  # its file may have gone since it ran
-            if original.read and original.route:
+            if original.read and original.route and prod(original.raw_size) <= _MOST_PIXELS_READ:
                 array, axes = original.read(), original.route.input_axes or ""
                 return cls(
                     original, input_tile(array, tuple(axes), side), dict(zip(axes, array.shape, strict=False))

@@ -33,9 +33,8 @@ class Tile:
 
     def html(self) -> str:
         content = self.content if isinstance(self.content, str) else _embedded(self.content, self.text())
-        legend = "".join(map(_swatch, self.classes[:_CLASSES_NAMED])) + " ..." * (
-            len(self.classes) > _CLASSES_NAMED
-        )
+        named, others = self.classes[:_CLASSES_NAMED], self.classes[_CLASSES_NAMED:]
+        legend = "".join(map(_swatch, named)) + " ..." * bool(others)
         return (
             f'<figure class="vs-tile">{content}<figcaption><b>{escape(self.title)}</b> '
             f"{escape(self.caption)}{legend}</figcaption></figure>"
@@ -108,7 +107,7 @@ def _plane(values: Array, side: int) -> tuple[Image.Image, str]:
     channels = values.shape[2]
     if channels in (1, 3):
         return drawing.photograph(values, side), ""
-    liveliest = np.sort(np.argsort(-np.nan_to_num(values.astype(np.complex64)).std((0, 1)))[:_MAPS_SHOWN])
+    liveliest = np.sort(np.argsort(-drawing.finite(values).std((0, 1)))[:_MAPS_SHOWN])
     meaning = f"the {len(liveliest)} channels that vary most" * (channels > len(liveliest))
     return drawing.mosaic([values[..., channel] for channel in liveliest], side), meaning
 
