@@ -5,7 +5,7 @@ import importlib
 import numpy as np
 import pytest
 import tensorflow as tf
-from networks import conv, weights
+from networks import conv, resize_and_concat, weights, windows
 from rewrite.twins import assert_same, export, freed, noise, only
 
 import jupyter_varshape as vs
@@ -339,3 +339,14 @@ def test_what_probes_have_no_formula_for_can_be_answered(body, reading, shapes):
     with pytest.raises(vs.DoubtError, match=f"adapt doubt{reading} "):
         freed(in_layer(body), SAVED)
     assert_same(freed(in_layer(body), SAVED, f"{SPEC}\nadapt doubt{reading}"), in_layer(body), shapes)
+
+
+def test_windows_are_followed_past_a_softmax_at_a_batch_of_one():
+    def function(x):
+        y = windows(conv(x, (3, 3), 2, "SAME", 2), 2)
+        return resize_and_concat(y, y)
+
+    with pytest.raises(vs.DoubtError) as asked:
+        freed(function, SAVED)
+    spec = "\n".join([SPEC, *(doubt.answers[1].line for doubt in asked.value.doubts)])
+    assert_same(freed(function, SAVED, spec), function, [(2, 64, 16, 3)])

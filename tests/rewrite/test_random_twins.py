@@ -26,7 +26,7 @@ TOLERANCE = 1e-4  # sums over a map are added up in another order
 def eagerly(network, x):
     try:
         outputs = {key: each.numpy() for key, each in network(tf.constant(x)).items()}
-    except (tf.errors.OpError, ValueError):
+    except (tf.errors.OpError, ValueError, ZeroDivisionError):
         return None
     return outputs if all(each.size and np.isfinite(each).all() for each in outputs.values()) else None
 

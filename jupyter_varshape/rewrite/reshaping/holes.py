@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 from jupyter_varshape.analysis.walk import Walk
+from jupyter_varshape.graph.nodes import Node
 from jupyter_varshape.rules.facts import Requirement
 from jupyter_varshape.symbolic.conditions import Condition
 from jupyter_varshape.symbolic.evaluate import substitute, substitute_all
@@ -16,7 +17,7 @@ _FAR_LARGER = 1 + 2**6 * 3**2 * 5 * 7  # a factor that leaves every likely remai
 
 
 class Hole(NamedTuple):
-    site: Hashable
+    site: tuple[Node, Hashable]
     value: int
     doubtful: bool  # if nothing needs it, its proposer has more to say than that it stays
     one_axis: bool  # it counts positions along one axis, so it is no product of two
@@ -49,7 +50,11 @@ class Holes:
             if not symbols_of(each.condition).isdisjoint(self.open)
             and symbols_of(each.condition) <= self.saved.keys()
         ]
-        found = self._misplaced(telling) or self._pinned(telling) | dict(self._needed(telling))
+        found = (
+            self._derailing(walk)
+            or self._misplaced(telling)
+            or self._pinned(telling) | dict(self._needed(telling))
+        )
         for stand_in, size in (found or self._unneeded(walk, telling)).items():
             self._settled[self.open[stand_in].site] = size
         self.open, self.saved = {}, dict(self._freed)
@@ -57,6 +62,17 @@ class Holes:
 
     def _staying(self, conditions: list[Condition]) -> dict[Expr, Dim]:
         return {each: self.open[each].value for each in symbols_of(*conditions) & self.open.keys()}
+
+    def _derailing(self, walk: Walk) -> dict[Expr, Dim]:
+        """A range that lists axes, as softmax makes one. As a symbol it loses the walk all later shapes."""
+        lost = (each.node for each in walk.facts.requirements if each.condition is False and not each.cause)
+        if (node := next(lost, None)) is None:
+            return {}
+        sizes = {name for name, _ in node.inputs if not walk.is_fed(name)}
+        ranges = {stand_in: hole for stand_in, hole in self.open.items() if hole.site[0].op == "Range"}
+        return {
+            s: hole.value for s, hole in ranges.items() if sizes & walk.graph.downstream([hole.site[0].name])
+        }
 
     def _misplaced(self, telling: list[Requirement]) -> dict[Expr, Dim]:
         """A 1 that is broadcast. The walk took it for equal to the other side, so nothing after it counts."""

@@ -51,6 +51,10 @@ def reshape_target(draft: Draft, op: Op) -> Result | None:
     ):
         written[0] = sizes[0]  # or what windows leave over of the map could pass for more samples
     draft.set_input(1, written, "it follows the axes of its input")
+    lost = symbols_of(*source) - symbols_of(*sizes)
+    held = [axis for axis, size in enumerate(source) if draft.varies(size) and symbols_of(size) <= lost]
+    if len(held) > 1 and draft.is_settled(*source, *sizes):  # or one could make up for another
+        draft.pin(0, held, "later layers need every part of these axes as it is")
     return None if draft.is_settled(*sizes) else op.result(tuple(sizes))
 
 
