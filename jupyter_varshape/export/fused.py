@@ -1,6 +1,7 @@
-"""An export with its preprocessing inside. Each image of a batch runs alone, at its own size, as in `run`."""
+"""An export with its preprocessing inside. Each image of a batch gets the result that it has alone."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
@@ -8,6 +9,8 @@ import tensorflow as tf
 from jupyter_varshape.data.graph_bytes import require
 from jupyter_varshape.data.graph_decode import decode_in_graph
 from jupyter_varshape.errors import ModelError
+from jupyter_varshape.export.loops import for_each
+from jupyter_varshape.export.together import runs_together, together
 from jupyter_varshape.pipeline.pipeline import Pipeline
 from jupyter_varshape.spec.steps import Decode
 
@@ -40,34 +43,18 @@ class FusedImages:
     def __call__(self, inputs: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         count = tf.shape(inputs[self._image])[0]
         count = require(count, count > 0, "The batch is empty. Give an image.")
-        one = tf.function(self._one, autograph=False).get_concrete_function(
-            self.specs, tf.TensorSpec([], tf.int32)
-        )
-        names, static = list(one.structured_outputs), one.output_shapes
+        pipeline, sample = self._pipeline, partial(self._sample, inputs)
 
-        def keep(row: tf.Tensor, values: list[Any], sizes: list[Any]) -> tuple[Any, ...]:
-            outputs = one(dict(inputs), row)
-            return (
-                row + 1,
-                [kept.write(row, outputs[name]) for name, kept in zip(names, values, strict=True)],
-                [kept.write(row, tf.shape(outputs[name])) for name, kept in zip(names, sizes, strict=True)],
-            )
+        def alone(row: tf.Tensor) -> dict[str, tf.Tensor]:
+            others, pixels = sample(row)
+            return pipeline.unbatched(pipeline(others, [pixels]))
 
-        values = [
-            tf.TensorArray(one.output_dtypes[name], count, element_shape=static[name], infer_shape=False)
-            for name in names
-        ]
-        sizes = [tf.TensorArray(tf.int32, count) for _ in names]
-        _, values, sizes = tf.while_loop(
-            lambda row, *_: row < count, keep, (0, values, sizes), parallel_iterations=2
-        )
         outputs = {}
-        for name, kept, size in zip(names, values, sizes, strict=True):
-            if static[name].is_fully_defined():
-                outputs[name] = kept.stack()
-            else:
-                true_sizes = outputs[_size_name(name, self._pipeline.outputs)] = size.stack()
-                outputs[name] = _padded_stack(kept, true_sizes)
+        results = together(pipeline, sample, count) if runs_together(pipeline) else for_each(alone, count)
+        for name, kept in results.items():
+            outputs[name] = kept.stacked()
+            if not kept.static.is_fully_defined():
+                outputs[_size_name(name, pipeline.outputs)] = kept.sizes
         return outputs
 
     def taking_ragged(self, signature: Any) -> Any:
@@ -94,7 +81,8 @@ class FusedImages:
             function.get_concrete_function(tf.RaggedTensorSpec([None] * 4, dtype, ragged_rank=3), *others)
         return function
 
-    def _one(self, inputs: Mapping[str, tf.Tensor], row: tf.Tensor) -> dict[str, tf.Tensor]:
+    def _sample(self, inputs: Mapping[str, tf.Tensor], row: tf.Tensor) -> tuple[dict[str, Any], tf.Tensor]:
+        """Its other inputs, and its pixels."""
         pipeline, image = self._pipeline, inputs[self._image][row]
         if self._decodes:
             image = decode_in_graph(image, pipeline.decoder(self._image))
@@ -113,18 +101,7 @@ class FusedImages:
             for name, port in pipeline.supplied.items()
             if name != self._image
         }
-        return pipeline.unbatched(pipeline(sample, [image[tf.newaxis]]))
-
-
-def _padded_stack(kept: tf.TensorArray, sizes: tf.Tensor) -> tf.Tensor:
-    def padded(row_and_lack: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
-        row, lack = row_and_lack
-        widths, filler = tf.stack([tf.zeros_like(lack), lack], 1), tf.zeros([], kept.dtype)
-        return tf.ensure_shape(tf.pad(kept.read(row), widths, constant_values=filler), kept.element_shape)
-
-    rows = tf.range(tf.shape(sizes)[0]), tf.reduce_max(sizes, axis=0) - sizes
-    element = tf.TensorSpec(kept.element_shape, kept.dtype)
-    return tf.map_fn(padded, rows, fn_output_signature=element)
+        return sample, image[tf.newaxis]
 
 
 def _size_name(name: str, taken: Mapping[str, object]) -> str:

@@ -16,6 +16,7 @@ from jupyter_varshape.errors import ModelError
 from jupyter_varshape.export.extra_assets import copy_extra_assets
 from jupyter_varshape.export.replacing import replacing
 from jupyter_varshape.export.serving import save_with_signature
+from jupyter_varshape.export.together import runs_together
 from jupyter_varshape.export.warm_up import warm_up_shapes, write_warm_up
 from jupyter_varshape.paths import AnyPath, locate
 from jupyter_varshape.pipeline.pipeline import Pipeline
@@ -26,7 +27,8 @@ _PATTERN_CHARACTERS = "[*?" if os.name == "nt" else "[*?\\"
 
 
 def export(pipeline: Pipeline, path: PathLike, overwrite: bool, warm_up: object) -> None:
-    source, graph = pipeline.resolver.source, pipeline.resolver.graph
+    source = pipeline.resolver.source
+    graph = pipeline.padded.masked.graph if runs_together(pipeline) else pipeline.resolver.graph
     require_flag("overwrite", overwrite)
     target, requests = _target(path), warm_up_shapes(pipeline, warm_up)
     try:
