@@ -237,16 +237,17 @@ class Model:
         Args:
             source: a folder, glob, list file, TFRecords, array, dataset or any iterable of samples.
             root: the folder that the paths in a list or list file start from.
-            buckets: pad to at most this many sizes, chosen from the data.
-            batch: the most samples of one size that run together, in place of what is fastest.
+            buckets: feed at most this many shapes, chosen from the data. No result changes.
+            batch: how many items run together, whatever their sizes, in place of what is fastest.
             progress: show a progress bar, the plan of the buckets and, unless "bar", the closing summary.
             options: those of a call, such as on_mismatch="pad" and restore=True.
         """
         first, source = first_sample(source) if self.source.guesses_dtypes else (None, source)
-        pipeline = self._typed_for(first).pipeline.with_options(options)
+        model = self._typed_for(first)
+        pipeline = model.pipeline.with_options(options)
         from jupyter_varshape.pipeline.running.run import Run
 
-        return Run(pipeline, source, root=root, buckets=buckets, batch=batch, progress=progress)
+        return Run(pipeline, model.tiler, source, root=root, buckets=buckets, batch=batch, progress=progress)
 
     def tiled(
         self,

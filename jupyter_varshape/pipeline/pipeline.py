@@ -169,9 +169,11 @@ class Pipeline:
             source_layout=self.options.source_layout,
         )
         if self.steps:
-            return make(self.steps if name == self.supplied.main else ())
-        decoding = [step for step in self.analysis.steps if isinstance(step, Decode | DecodeAudio)]
-        return replace(make(decoding), layout=make().layout)
+            decoder = make(self.steps if name == self.supplied.main else ())
+        else:
+            decoding = [step for step in self.analysis.steps if isinstance(step, Decode | DecodeAudio)]
+            decoder = replace(make(decoding), layout=make().layout)
+        return replace(decoder, limits_size=self.options.memory is None)
 
     def as_array(self, name: str, value: Any) -> Any:
         """In the input's dtype, unless it has yet to go through the steps."""

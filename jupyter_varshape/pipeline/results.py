@@ -76,6 +76,7 @@ class Summary:
     sizes: Counter[tuple[Any, ...]] = field(default_factory=Counter)
     padded: int = 0
     resized: int = 0
+    tiled: int = 0
     elements_fed: int = 0
     elements_added: int = 0
     lowest: float = inf
@@ -98,10 +99,11 @@ class Summary:
 
     def __repr__(self) -> str:
         added = f" ({self.elements_added / self.elements_fed:.1%} of all that was fed)" if self.padded else ""
+        tiled = f", {self.tiled:,} tiled" if self.tiled else ""
         lines = [
             f"{_counted(self.items, self.noun)} of {_counted(len(self.sizes), 'size')} "
             f"in {self.seconds:.1f} s: {self.items - self.failures:,} ran, {self.failures:,} failed.",
-            f"{self.padded:,} padded{added}, {self.resized:,} resized. "
+            f"{self.padded:,} padded{added}, {self.resized:,} resized{tiled}. "
             f"{_counted(ceil(self.batches), 'call')}, {_counted(self.traces, 'trace')}, "
             f"{_counted(self.compiles, 'compile')}.",
             *self.notes,

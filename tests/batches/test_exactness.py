@@ -104,6 +104,7 @@ ON_IMAGES = {
     "to one size": resize(lambda _: [14, 6], "nearest"),
     "by corners": lambda x: tf.compat.v1.image.resize_bilinear(x, 2 * tf.shape(x)[1:3], align_corners=True),
     "nearest by corners": lambda x: tf.compat.v1.image.resize_nearest_neighbor(x, [9, 5], align_corners=True),
+    "contrast": lambda x: tf.image.adjust_contrast(x + 1, 2.0),
     "coordinates": with_coordinates,
     "tokens": as_tokens,
     "group norm": keras_layer(lambda: keras.layers.GroupNormalization(1)),

@@ -126,3 +126,9 @@ def test_a_slow_source_gets_results_before_a_batch_is_full():
             yield images([(8, 8 + next(taken))])[0]
 
     assert next(load().run(camera(), batch=500)).key == 0 and next(taken) < 100
+
+
+def test_memory_shrinks_batches_and_tiles_what_fits_in_none():
+    items = images([(60, 60), (61, 59), (300, 400), (58, 60), (57, 57)])
+    summary = finished(load().run(items, batch=4, memory="300kB"), items)
+    assert summary.tiled == 1 and summary.batches > 2 and "would not fit" in str(summary)

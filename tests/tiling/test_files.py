@@ -55,7 +55,6 @@ def test_arrays_that_are_not_in_memory(segmenter, tmp_path):
         assert_same(segmenter[0].tiled(source, **SMALL)["mask"], segmenter[1])
 
 
-@pytest.mark.skip
 def test_a_call_and_a_run_tile_a_file_past_the_limit_of_pixels(segmenter, tmp_path):
     (model, truth), options = segmenter, {"memory": "1MB", "max_pixels": 5000}
     WRITERS["tiled.tif"](tmp_path / "large.tif")

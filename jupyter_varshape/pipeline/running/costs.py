@@ -1,15 +1,14 @@
-"""What a batch is predicted to cost, in the time of one multiply-add, and how many items it may have."""
+"""What a batch is predicted to cost, in the time of one multiply-add."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jupyter_varshape.analysis.analysis import Analysis
-from jupyter_varshape.analysis.memory.peak import PeakFormula
 from jupyter_varshape.rules.origin import LoopResult
 from jupyter_varshape.rules.tensor import DATA
 from jupyter_varshape.symbolic.evaluate import Program, substitute_all
@@ -23,7 +22,6 @@ _PER_WEIGHT = 15  # a call reads each from memory, however small its input
 _PER_ELEMENT = 8
 _TRACE_PER_NODE = 25_000_000
 _TRACE = 5_000_000_000
-_SIZES_KEPT = 4096
 
 
 class Costs:
@@ -33,7 +31,6 @@ class Costs:
         self._walk, self._symbols = analysis.walk, symbols
         self._single = dict.fromkeys(analysis.declared.batch, 1)
         self.of_trace = _TRACE + _TRACE_PER_NODE * len(analysis.graph.nodes)
-        self.peak_bytes = lru_cache(_SIZES_KEPT)(self._peak_bytes)
 
     def of(self, sizes: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
         """For each row of `sizes`: what a call costs whatever its batch, and what each item adds."""
@@ -42,6 +39,11 @@ class Costs:
 
     @cached_property
     def _program(self) -> Program:
+        return Program(self.formulas, self._symbols)
+
+    @cached_property
+    def formulas(self) -> tuple[Dim, Dim]:
+        """Of a call and of an item."""
         walk, facts = self._walk, self._walk.facts
         call: Counter[tuple[Dim, ...]] = Counter({(): _PER_CALL})
         item = Counter(factors for each in facts.multiply_adds.values() for factors in each)
@@ -55,7 +57,7 @@ class Costs:
                 item[made.shape or ()] += _PER_ELEMENT
             for operand in map(walk.__getitem__, node.inputs) if name in facts.multiply_adds else ():
                 call[operand.shape or ()] += 0 if operand.depends & DATA else _PER_WEIGHT
-        return Program([self._total(call.items()), self._total(item.items())], self._symbols)
+        return self._total(call.items()), self._total(item.items())
 
     def _total(self, terms: Iterable[tuple[tuple[Dim, ...], int]]) -> Dim:
         """Less what the data decides."""
@@ -65,10 +67,3 @@ class Costs:
             if scale and symbols_of(*factors) <= known:
                 total += scale * product(substitute_all(factors, self._single))
         return total
-
-    @cached_property
-    def _peak(self) -> PeakFormula:
-        return PeakFormula(self._walk)
-
-    def _peak_bytes(self, size: tuple[int, ...]) -> int:
-        return max(self._peak.at(self._single | dict(zip(self._symbols, size, strict=True))).bytes, 1)

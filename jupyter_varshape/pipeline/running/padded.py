@@ -1,6 +1,7 @@
 """A model on batches of different sizes, in which each item gets the result that it would get alone."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 from typing import Any, TypeAlias
 
@@ -11,9 +12,11 @@ from jupyter_varshape.analysis.analysis import Analysis
 from jupyter_varshape.analysis.geometry.padding import unpadded
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.errors import ModelError
+from jupyter_varshape.graph.nodes import Graph, Ref
 from jupyter_varshape.pipeline.inputs import Inputs, Shapes
 from jupyter_varshape.rewrite.masking.masking import Masked, masked
 from jupyter_varshape.rewrite.masking.needs import DeclinedError
+from jupyter_varshape.rewrite.spelling_out import spelled_out
 from jupyter_varshape.rules.facts import Facts
 from jupyter_varshape.rules.tensor import Shape
 from jupyter_varshape.runtime.resolver import Resolver
@@ -21,6 +24,7 @@ from jupyter_varshape.symbolic.conditions import all_of, negate
 from jupyter_varshape.symbolic.evaluate import Program, substitute, substitute_all
 from jupyter_varshape.symbolic.expr import Expr, symbol
 from jupyter_varshape.symbolic.region import Region
+from jupyter_varshape.symbolic.terms import symbols_of
 
 Size: TypeAlias = tuple[int, ...]  # one item's, in the order of `PaddedBatches.symbols`
 
@@ -77,9 +81,17 @@ class PaddedBatches:
         for name in (name for name, port in self._inputs.items() if port.shape is None):
             return f"the axes of {name} are not known"
         try:
-            return masked(self._walk, analysis.region, self.axes, self.batch)
+            with suppress(DeclinedError):
+                return masked(self._walk, analysis.region, self.axes, self.batch)
+            return masked(
+                self._walked(spelled_out(self._walk, self._varies)), analysis.region, self.axes, self.batch
+            )
         except DeclinedError as error:
             return f"{analysis.layer_of(error.node.name)} {error.deed}"
+
+    def _varies(self, ref: Ref, axes: Sequence[int]) -> bool:
+        shape = self._walk[ref].shape or ()
+        return not symbols_of(*(shape[axis] for axis in axes)).isdisjoint(self.axes)
 
     @cached_property
     def _single(self) -> dict[Expr, int]:
@@ -87,14 +99,17 @@ class PaddedBatches:
 
     @cached_property
     def _walk(self) -> Walk:
-        """Of the graph that runs, in the case that the default size is in."""
+        return self._walked(self._resolver.graph)
+
+    def _walked(self, graph: Graph) -> Walk:
+        """In the case that the default size is in."""
         usual = self._analysis.accepted.defaults
         shapes = {
             name: tuple(substitute_all(port.shape or (), self._single)) for name, port in self._inputs.items()
         }
         batch = frozenset(self._analysis.declared.batch)
         facts = partial(Facts, batch=batch, prefer=lambda truth: bool(substitute(truth, usual)))
-        return Walk(self._resolver.graph, shapes, facts)
+        return Walk(graph, shapes, facts)
 
     @cached_property
     def region(self) -> Region:

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import prod
 from time import perf_counter
 from typing import TypeVar
 
 import numpy as np
 
-from jupyter_varshape.analysis.memory.budget import budget
+from jupyter_varshape.analysis.judge import Finding
 from jupyter_varshape.data.arguments import require_count
 from jupyter_varshape.paths import AnyPath
 from jupyter_varshape.pipeline.pipeline import Pipeline
@@ -17,6 +17,7 @@ from jupyter_varshape.pipeline.running.bucketing import Bucketing
 from jupyter_varshape.pipeline.running.padded import Size
 from jupyter_varshape.pipeline.running.partition import partition
 from jupyter_varshape.pipeline.running.tasks import Job, Task
+from jupyter_varshape.pipeline.tiled.tiler import Tiler, memory_for
 
 Kind = TypeVar("Kind", bound=Hashable)
 
@@ -33,9 +34,10 @@ class Planner:
     """`notes` says why `batch` or `buckets` was not met in full."""
 
     def __init__(
-        self, pipeline: Pipeline, batch: int | None, buckets: int | None, census: Iterable[Size]
+        self, pipeline: Pipeline, tiler: Tiler, batch: int | None, buckets: int | None, census: Iterable[Size]
     ) -> None:
         self._padded, self._costs, self._resolver = pipeline.padded, pipeline.costs, pipeline.resolver
+        self._pipeline, self._tiler, self._peak = pipeline, tiler, lru_cache(_WINDOW_ITEMS)(self._find_peak)
         self.notes: dict[str, None] = {}
         self._saved = 0.0  # what padded batches would have saved so far
         if batch is not None:
@@ -52,10 +54,11 @@ class Planner:
     def jobs(self, tasks: Iterable[Task], expected: int) -> Iterator[Job]:
         """Those of each window, by their first items. `expected` is 0 for a source of unknown length."""
         for window in self._windows(tasks, is_live=not expected):
-            failed = [Job([task]) for task in window if task.error]
-            sound = [task for task in window if not task.error]
-            planned = self._planned(sound, max(expected / (window[-1].index + 1), 1)) if sound else []
-            yield from sorted([*failed, *planned], key=lambda job: min(task.index for task in job.tasks))
+            by_fate = _grouped(window, lambda task: bool(task.error) or self._is_too_large(task))
+            jobs = [Job([task]) for task in by_fate[True]]
+            if by_fate[False]:
+                jobs += self._planned(by_fate[False], max(expected / (window[-1].index + 1), 1))
+            yield from sorted(jobs, key=lambda job: min(task.index for task in job.tasks))
 
     def _windows(self, tasks: Iterable[Task], is_live: bool) -> Iterator[list[Task]]:
         """The items that are planned together. They bound what waits, and how long."""
@@ -144,20 +147,36 @@ class Planner:
         if self._batch == 1:
             return 1
         room, most = self._room
-        fitting = max(room // self._costs.peak_bytes(size), 1)
+        fitting = max(room // self._peak(size), 1)
         if self._batch and fitting < most:
             self.notes[f"Some batches are smaller than {most}, which would not fit in memory."] = None
         return min(fitting, most)
 
+    def _find_peak(self, size: Size) -> int:
+        sizes = self._pipeline.analysis.accepted.with_batch(
+            dict(zip(self._padded.symbols, size, strict=True))
+        )
+        return max(self._tiler.needs.peak_of(Finding("unknown", sizes)).bytes, 1)
+
+    def _is_too_large(self, task: Task) -> bool:
+        """For any batch. It may then be tiled."""
+        assert task.sample
+        item = self._pipeline, task.sample.shapes, task.sample.raw_shape
+        return self._tiler.may_tile(*item) and self._tiler.peak(*item) > self._memory
+
+    @cached_property
+    def _memory(self) -> int:
+        return memory_for(self._pipeline)
+
     @cached_property
     def _room(self) -> tuple[int, int]:
         """The most bytes and the most items of a batch."""
-        device = self._resolver.placement
+        memory = self._memory
         if self._batch:
-            return budget(None, device), self._batch
-        if device.startswith("CPU"):
-            return _CPU_BATCH_BYTES, _CPU_BATCH
-        return budget(None, device) // _GPU_BATCHES_AT_ONCE, _GPU_BATCH
+            return memory, self._batch
+        if self._resolver.placement.startswith("CPU"):
+            return min(_CPU_BATCH_BYTES, memory), _CPU_BATCH
+        return memory // _GPU_BATCHES_AT_ONCE, _GPU_BATCH
 
 
 def _grouped(tasks: Iterable[Task], kind: Callable[[Task], Kind]) -> dict[Kind, list[Task]]:

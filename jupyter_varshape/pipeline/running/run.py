@@ -1,13 +1,12 @@
 """`model.run`: a source through a model, with several batches in flight and the results in input order."""
 
-import sys
 from collections.abc import Callable, Generator, Iterator
 from fractions import Fraction
 from itertools import islice, tee
 from math import prod
 from operator import length_hint
 from time import perf_counter
-from typing import Any, Literal, TextIO
+from typing import Any, Literal
 
 from tqdm import tqdm
 
@@ -17,6 +16,7 @@ from jupyter_varshape.errors import InputError
 from jupyter_varshape.paths import locate
 from jupyter_varshape.pipeline.finish.original import Original
 from jupyter_varshape.pipeline.pipeline import Pipeline
+from jupyter_varshape.pipeline.progress import channel
 from jupyter_varshape.pipeline.results import Result, Summary
 from jupyter_varshape.pipeline.running.padded import Size
 from jupyter_varshape.pipeline.running.planning import Planner
@@ -26,6 +26,7 @@ from jupyter_varshape.pipeline.running.tasks import Task
 from jupyter_varshape.pipeline.running.worker import Worker
 from jupyter_varshape.pipeline.saving.digests import model_digest
 from jupyter_varshape.pipeline.saving.saver import Saver
+from jupyter_varshape.pipeline.tiled.tiler import Tiler
 from jupyter_varshape.spec.steps import Rescale
 
 _RESULTS_KEPT, _BYTES_KEPT = 12, 1 << 26
@@ -38,6 +39,7 @@ class Run(Iterator[Result]):
     def __init__(
         self,
         pipeline: Pipeline,
+        tiler: Tiler,
         source: object,
         *,
         root: PathLike | None,
@@ -50,12 +52,12 @@ class Run(Iterator[Result]):
         self._samples = Samples(pipeline, source, root)
         pads = buckets is not None and pipeline.options.on_mismatch == "error"
         self._fit = pipeline.fitter("pad").of_numbers if pads else pipeline.fit
-        self._planner = Planner(pipeline, batch, buckets, self._census())
-        self._worker = Worker(pipeline, self._samples, self._fit)
+        self._planner = Planner(pipeline, tiler, batch, buckets, self._census())
+        self._worker = Worker(pipeline, tiler, self._samples, self._fit)
         self._begin()
         self.plan = self._planner.bucketing and self._planner.bucketing.plan
         if self.plan and progress:
-            print(self.plan, file=_channel())
+            print(self.plan, file=channel())
 
     def _begin(self) -> None:
         items = self._samples.read()
@@ -146,7 +148,7 @@ class Run(Iterator[Result]):
             unit=summary.noun,
             disable=not progress,
             leave=False,
-            file=_channel(),
+            file=channel(),
         ) as bar:
             for task in self._in_order(self._items, self._expected):
                 result = self._result(task)
@@ -160,7 +162,7 @@ class Run(Iterator[Result]):
                 bar.update(summary.items + summary.saved_before - bar.n)
                 yield result
         if progress and progress != "bar":
-            print(summary, file=_channel())
+            print(summary, file=channel())
 
     def _result(self, task: Task) -> Result:
         original = Original(self._pipeline.route, None if task.error else task.fit)
@@ -183,6 +185,7 @@ class Run(Iterator[Result]):
         summary, fed = self.summary, sum(map(prod, fit.fed.values()))
         summary.sizes[sample.raw_shape[:2] or sample.shapes] += 1
         summary.elements_fed += fed
+        summary.tiled += task.is_tiled
         summary.batches += Fraction(1, task.company)
         summary.warnings.update(fit.warnings)
         if fit.method == "pad":
@@ -210,8 +213,3 @@ class Run(Iterator[Result]):
         fit = self._fit(sample.shapes)
         size = () if fit.refusal else self._pipeline.padded.size_of(fit.fed)
         return Task(*numbered, sample, fit, size, fit.refusal)
-
-
-def _channel() -> TextIO:
-    """A notebook shows the error stream in red."""
-    return sys.stdout if type(sys.stdout).__module__.startswith("ipykernel") else sys.stderr

@@ -1,6 +1,7 @@
 """A source's items as a model's samples: their shapes from headers alone, and later their batch."""
 
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
@@ -11,6 +12,8 @@ import numpy as np
 from jupyter_varshape.data.decoder import FileSample
 from jupyter_varshape.data.in_memory import is_stream
 from jupyter_varshape.data.item import Counted, Item
+from jupyter_varshape.data.lazy import LazyArray
+from jupyter_varshape.data.readers.arrays import lazy_view
 from jupyter_varshape.data.sample_sources import read_encoded, read_samples
 from jupyter_varshape.data.sources import PathLike, anchored, images_given, read_images
 from jupyter_varshape.errors import InputError
@@ -18,6 +21,7 @@ from jupyter_varshape.paths import AnyPath
 from jupyter_varshape.pipeline.inputs import ShapeKey
 from jupyter_varshape.pipeline.pipeline import Pipeline
 from jupyter_varshape.pipeline.prepare.preprocess import stacks_of
+from jupyter_varshape.pipeline.tiled.sources import in_its_dtype, opened
 from jupyter_varshape.spec.steps import size_after
 
 # Of data that only a result would hold, the first few small inputs are kept, to be shown.
@@ -79,6 +83,19 @@ class Samples:
 
     def decoded(self, sample: Sample) -> Sample:
         return replace(sample, parts={name: _read(part) for name, part in sample.parts.items()})
+
+    def by_region(self, sample: Sample, files: ExitStack) -> dict[str, LazyArray]:
+        """As tiles read them. An image that is an array has its axes in order already."""
+        given = {
+            name: part.item.data if isinstance(part, FileSample) else part
+            for name, part in sample.parts.items()
+        }
+        sources = {}
+        if self.image and isinstance(given[self.image], np.ndarray):
+            pixels = sample.parts[self.image].read()[np.newaxis]
+            sources[self.image] = in_its_dtype(self._pipeline, self.image, lazy_view(pixels))
+            del given[self.image]
+        return sources | opened(self._pipeline, given, files)[0]
 
     def batch(self, decoded: list[Sample]) -> tuple[dict[str, Any], list[Any]]:
         """Samples of equal shapes as inputs and pixels for the pipeline."""

@@ -22,6 +22,7 @@ class Task:
     outputs: dict[str, Any] | None = None
     extremes: tuple[float, ...] = ()
     company: int = 1  # the items of its batch
+    is_tiled: bool = False
 
 
 class Job(NamedTuple):

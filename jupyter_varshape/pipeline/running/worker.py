@@ -1,6 +1,7 @@
 """A job through the pipeline: from its items' files to each one's outputs, or its error."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
 from math import prod
 from typing import Any
 
@@ -16,6 +17,8 @@ from jupyter_varshape.pipeline.running.padded import joined
 from jupyter_varshape.pipeline.running.prefetch import Budget
 from jupyter_varshape.pipeline.running.samples import Samples
 from jupyter_varshape.pipeline.running.tasks import Job, Task
+from jupyter_varshape.pipeline.tiled.local import carried_out
+from jupyter_varshape.pipeline.tiled.tiler import Tiler, memory_for
 
 # Both in elements of the input.
 _IN_FLIGHT = 3 * 2048 * 1024
@@ -25,8 +28,10 @@ _DECODED_AT_ONCE = 3 * 1024 * 1024
 class Worker:
     """Call it from any thread. `fit` says what becomes of inputs of given shapes."""
 
-    def __init__(self, pipeline: Pipeline, samples: Samples, fit: Callable[[ShapeKey], Fit]) -> None:
-        self._pipeline, self._samples, self._fit = pipeline, samples, fit
+    def __init__(
+        self, pipeline: Pipeline, tiler: Tiler, samples: Samples, fit: Callable[[ShapeKey], Fit]
+    ) -> None:
+        self._pipeline, self._tiler, self._samples, self._fit = pipeline, tiler, samples, fit
         self._in_flight = Budget(_IN_FLIGHT)
         self._latest: object = None
 
@@ -37,7 +42,8 @@ class Worker:
         if job.fed is None:
             self._pipeline.resolver.load()  # a model that cannot be loaded ends the run, and fails no item
         try:
-            self._run(job._replace(tasks=tasks))
+            if job.fed or len(tasks) > 1 or not self._ran_in_tiles(*tasks):
+                self._run(job._replace(tasks=tasks))
         except VarshapeError as error:
             if len(tasks) > 1:
                 self(job._replace(tasks=tasks[: len(tasks) // 2]))
@@ -47,6 +53,35 @@ class Worker:
             else:
                 tasks[0].error = str(error)
         return job.tasks
+
+    def _ran_in_tiles(self, task: Task) -> bool:
+        """Only if it has to, or if that is faster."""
+        assert task.sample
+        pipeline, shapes, raw_shape = self._pipeline, task.sample.shapes, task.sample.raw_shape
+        if not self._tiler.may_tile(pipeline, shapes, raw_shape):
+            return False
+        with ExitStack() as files:
+            sources = self._samples.by_region(task.sample, files)
+            if tiles := self._tiler.job_if_needed(pipeline, sources, shapes, raw_shape):
+                with self._in_flight.spent(_IN_FLIGHT):
+                    task.outputs = pipeline.unbatched(carried_out(pipeline, tiles, sources))
+                task.is_tiled = True
+        return task.is_tiled
+
+    def _load(self, job: Job) -> int:
+        """What it takes of the work in flight: by its inputs, or by its share of the memory."""
+        pipeline, rows = self._pipeline, job.rows or 1
+        if job.fed:
+            shapes = tuple(pipeline.padded.input_shapes(job.fed, 1).values())
+        else:
+            assert job.tasks[0].sample
+            shapes = job.tasks[0].sample.shapes
+        load = rows * sum(map(prod, shapes))
+        if pipeline.options.memory is None and not self._tiler.may_tile(pipeline, shapes):
+            return load
+        return max(
+            load, _IN_FLIGHT * rows * self._tiler.peak(pipeline, shapes, ()) // max(memory_for(pipeline), 1)
+        )
 
     def _run(self, job: Job) -> None:
         pipeline, parts = self._pipeline, list(self._prepared(job.tasks))
@@ -110,7 +145,7 @@ class Worker:
         }
         # An own function pays for its trace and its memory only where one shape prevails.
         recurs, self._latest = shapes == self._latest, shapes
-        with self._in_flight.spent(sum(map(prod, shapes.values()))):
+        with self._in_flight.spent(self._load(job)):
             if not job.fed:
                 return pipeline.execute(parts[0]._replace(inputs=inputs), recurs)
             sizes = [task.size for task in job.tasks] + [first.size] * (rows - len(job.tasks))

@@ -40,7 +40,7 @@ class Tiler:
         """It is quick to ask. A gradient needs every tensor, so nothing is tiled under a tape."""
         given = pipeline.options.memory
         least = _ALWAYS_FITS if given is None else min(parse_amount(given), _FASTER_FROM)
-        is_large = self._peak(pipeline, shapes, raw_shape) > least
+        is_large = self.peak(pipeline, shapes, raw_shape) > least
         return is_large and tf.executing_eagerly() and not private.is_recording()
 
     def job_if_needed(
@@ -51,7 +51,7 @@ class Tiler:
         raw_shape: tuple[int, ...],
     ) -> Job | None:
         """None if they are to run whole. What fits in neither way is refused."""
-        peak, memory = self._peak(pipeline, shapes, raw_shape), memory_for(pipeline)
+        peak, memory = self.peak(pipeline, shapes, raw_shape), memory_for(pipeline)
         if peak > memory:
             return self.job(pipeline, sources, memory)
         if peak > _FASTER_FROM and strips_are_faster(pipeline) and pipeline.resolver.policy == "auto":
@@ -84,11 +84,11 @@ class Tiler:
         ]
         suffixes = files and [path.suffix for path in files.paths.values()]
         key = repr((specs, memory, pipeline.options, costs, suffixes))
-        job = self._jobs[key] = self._jobs.pop(key, None) or make()
+        job = self._jobs[key] = self._jobs.pop(key) if key in self._jobs else make()
         self._jobs = dict(list(self._jobs.items())[-_JOBS_KEPT:])
         return job
 
-    def _peak(self, pipeline: Pipeline, shapes: ShapeKey, raw_shape: tuple[int, ...]) -> int:
+    def peak(self, pipeline: Pipeline, shapes: ShapeKey, raw_shape: tuple[int, ...]) -> int:
         peak, options = self._network_peak(shapes, pipeline.options.on_mismatch), pipeline.options
         if peak and raw_shape and (pipeline.steps or options.restore):
             ports = pipeline.analysis.outputs.values() if options.restore else ()
