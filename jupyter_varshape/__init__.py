@@ -10,6 +10,7 @@ from jupyter_varshape.model import Model, load
 from jupyter_varshape.rules import maps
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import shape_rule
+from jupyter_varshape.rules.user_rules import Size
 
 if TYPE_CHECKING:
     from jupyter_varshape.pipeline.training.images import images
@@ -22,6 +23,7 @@ __all__ = [
     "ModelError",
     "Op",
     "ShapeError",
+    "Size",
     "SpecError",
     "VarshapeError",
     "images",

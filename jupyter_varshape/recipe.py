@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from jupyter_varshape.analysis.collecting import collector_paused
 from jupyter_varshape.analysis.declaration import declare
+from jupyter_varshape.analysis.garbage_collector import collector_paused
 from jupyter_varshape.errors import InputError, ModelError, SpecError, not_among
 from jupyter_varshape.formats.evidence import Evidence
 from jupyter_varshape.formats.reading import is_path, read

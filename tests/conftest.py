@@ -3,7 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from jupyter_varshape.analysis import walk
 from jupyter_varshape.analysis.memory.onednn import onednn_is_on
+from jupyter_varshape.errors import VarshapeError
+from jupyter_varshape.rules.registry import RULES
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 _TESTS = Path(__file__).resolve().parent
@@ -20,6 +23,7 @@ def _is_strict(path):
 
 def pytest_configure(config):
     """oneDNN is chosen once for a process. It is as users have it, unless only strict tests are named."""
+    config.addinivalue_line("markers", "damaged: has graphs on which a built-in rule may raise")
     if config.args and all(_is_strict(each.partition("::")[0]) for each in config.args):
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
@@ -48,3 +52,18 @@ def zoo(tmp_path_factory):
     from zoo import Zoo  # it imports TensorFlow
 
     return Zoo(tmp_path_factory.mktemp("zoo"))
+
+
+@pytest.fixture(autouse=True)
+def _no_excuses(request, monkeypatch):
+    """For users, a rule that raises makes the verdict unknown. Here that would hide a fault of ours."""
+    excuse = walk.excuse
+
+    def only_for_others(node, error):
+        is_ours = node.op in RULES and RULES[node.op].__module__.startswith("jupyter_varshape.")
+        if is_ours and not isinstance(error, VarshapeError):
+            pytest.fail(f"the rule raised {error!r} at {node}")
+        return excuse(node, error)
+
+    if not request.node.get_closest_marker("damaged"):
+        monkeypatch.setattr(walk, "excuse", only_for_others)

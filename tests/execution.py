@@ -1,14 +1,20 @@
 """The truth about a graph, found by running it, and the walk's claims held against that."""
 
+from functools import partial
+from itertools import chain, combinations
+
 import numpy as np
 import tensorflow as tf
 
+from jupyter_varshape.analysis.analysis import Analysis
+from jupyter_varshape.analysis.declaration import Declaration, DeclaredInput
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.formats.reading import read
 from jupyter_varshape.rules.facts import Facts
+from jupyter_varshape.spec.declarations import Spec
 from jupyter_varshape.symbolic.evaluate import substitute, substitute_all
 from jupyter_varshape.symbolic.expr import origins
-from jupyter_varshape.symbolic.terms import Term
+from jupyter_varshape.symbolic.terms import Term, symbols_of
 
 v1 = tf.compat.v1
 
@@ -32,17 +38,31 @@ class Execution:
             for tensor in _results(op)
         }
 
-    def run(self, shapes):
+    def run(self, shapes, refs=None):
         random = np.random.default_rng(0)
-        return self.on({name: random.random(shape, "float32") for name, shape in shapes.items()})
+        return self.on({name: random.random(shape, "float32") for name, shape in shapes.items()}, refs)
 
-    def on(self, arrays):
-        """Every tensor, or TensorFlow's error."""
+    def on(self, arrays, refs=None):
+        """These tensors or else every one, or TensorFlow's error."""
         feeds = {f"{name}:0": array for name, array in arrays.items()}
+        fetches = (
+            [self._fetches, self._outputs] if refs is None else [{ref: self._fetches[ref] for ref in refs}]
+        )
         try:
-            return self._session.run([self._fetches, self._outputs], feeds)[0]
+            return self._session.run(fetches, feeds)[0]
         except tf.errors.OpError as error:
             return error
+
+    def shapes_at(self, node, shapes):
+        """Of a node's inputs and of its outputs. One that raises rather than give nothing counts as empty."""
+        outputs = [ref for ref in self._fetches if ref[0] == node.name]
+        if node.bodies or not outputs:
+            return None
+        inputs = [ref for ref in node.inputs if ref in self._fetches]
+        given, made = self.run(shapes, inputs), self.run(shapes, outputs)
+        assert not isinstance(given, Exception), f"it fails before {node.name}: {_cause(given)}"
+        made = [(0,)] if isinstance(made, Exception) else list(map(np.shape, made.values()))
+        return list(map(np.shape, given.values())), made
 
 
 def _results(op):
@@ -52,47 +72,22 @@ def _results(op):
     return [tensor for tensor in outputs if tensor.dtype not in (tf.resource, tf.variant)]
 
 
-class Claims:
-    """What the walks of a graph with open sizes say of given ones."""
+def analyse(flat, shapes):
+    """As `vs.load` does, but with these very shapes, whose axes have no roles."""
+    shapes = {key: shapes[key] for key in flat.inputs}
+    inputs = {
+        key: DeclaredInput(each, (None,) * len(each), tuple(range(len(each)))) for key, each in shapes.items()
+    }
+    axes = sorted(symbols_of(*chain(*shapes.values())), key=str)
+    return Analysis(flat, Declaration(Spec(), inputs, set(axes), dict.fromkeys(axes)))
 
-    def __init__(self, flat, shapes):
-        self._flat, self._shapes, self._walks = flat, shapes, {True: [], False: []}
 
-    def walk(self, sizes, strict):
-        for walk in self._walks[strict]:
-            if all(substitute(case, sizes) == taken for case, taken in walk.facts.decisions.items()):
-                return walk
-
-        self._walks[strict].append(self._walk(self._shapes, sizes, strict))
-        return self._walks[strict][-1]
-
-    def _walk(self, shapes, sizes, strict):
-        harmless = frozenset() if strict else self.walk(sizes, strict=True).facts.may_be_empty
-
-        def new_facts(may_be_empty):
-            return Facts(
-                strict, prefer=lambda case: substitute(case, sizes), may_be_empty=may_be_empty | harmless
-            )
-
-        return Walk(self._flat, shapes, new_facts)
-
-    def with_numbers(self, sizes):
-        """The walk that settles what formulas leave open."""
-        shapes = {key: tuple(substitute_all(shape, sizes)) for key, shape in self._shapes.items()}
-        return self._walk(shapes, sizes, strict=False)
-
-    def unmet(self, sizes, strict):
-        requirements = self.walk(sizes, strict).facts.requirements
-        truths = substitute_all([each.condition for each in requirements], sizes)
-        return [each for each, truth in zip(requirements, truths, strict=True) if not truth]
-
-    def status(self, sizes):
-        if not self.unmet(sizes, strict=True):
-            assert not self.unmet(sizes, strict=False), "only the lenient walk objects"
-            return "ok"
-        kinds = [each.kind for each in self.unmet(sizes, strict=False)]
-        assert kinds, "only the strict walk objects"
-        return next((kind for kind in kinds if kind != "suspect"), "suspect")
+def walk_of_case(analysis, sizes):
+    """The walk with formulas that takes the branches which these sizes do."""
+    if all(substitute(case, sizes) == taken for case, taken in analysis.walk.facts.decisions.items()):
+        return analysis.walk
+    facts = partial(Facts, prefer=lambda case: substitute(case, sizes))
+    return Walk(analysis.graph, analysis.declared.model_shapes(), facts)
 
 
 def assert_same_tensors(walk, sizes, arrays, by_data=False):
@@ -119,31 +114,63 @@ def assert_same_tensors(walk, sizes, arrays, by_data=False):
                 assert inside, f"{where}: from {low} to {high}, really {real}"
 
 
-def assert_numbers_agree(claims, sizes, outcome, by_data=False):
-    walk = claims.with_numbers(sizes)
-    unmet = [each for each in walk.facts.requirements if each.condition is False]
-    kinds, said = {each.kind for each in unmet}, [(each.node, each.reason, each.values) for each in unmet]
-    if isinstance(outcome, Exception):
-        assert kinds & {"fails", "suspect"}, f"with numbers at {sizes}: {said}, but: {_cause(outcome)}"
-    else:
-        assert kinds <= {"suspect"}, f"with numbers at {sizes}: {said}, but it runs"
-        assert_same_tensors(walk, sizes, outcome, by_data)
-
-
 def _cause(error):
     return error.message.partition("Original stack")[0][-250:]
 
 
-def assert_agrees(claims, sizes, outcome, by_data=False):
-    """Gives the status. A suspect size may run or raise."""
-    status = claims.status(sizes)
-    unmet = [(each.node, each.reason, each.values) for each in claims.unmet(sizes, strict=False)]
+def assert_status_agrees(verdict, outcome):
     if isinstance(outcome, Exception):
-        assert status in ("fails", "suspect"), f"{status} at {sizes}, {unmet}, but: {_cause(outcome)}"
+        assert verdict.status == "fails" or _empties(verdict), f"{verdict}, but: {_cause(outcome)}"
     else:
-        assert status in ("ok", "suspect"), f"{status} at {sizes}, but it runs: {unmet}"
-        assert_same_tensors(claims.walk(sizes, strict=status == "ok"), sizes, outcome, by_data)
-    return status
+        assert verdict.status in ("ok", "suspect"), f"{verdict}, but it runs"
+
+
+def _empties(verdict):
+    """Kernels differ in whether they take an empty tensor, so past one the graph may run or raise."""
+    return verdict.status == "suspect" and any("empty" in each.reason for each in verdict.finding.broken)
+
+
+def assert_suspect_shows(verdict, execution, shapes):
+    """The accident that is named has to be seen in the tensors of the node that is blamed."""
+    blamed = verdict.finding.broken[0]
+    node = execution.flat.nodes[blamed.node.name]
+    seen = execution.shapes_at(node, shapes)
+    if seen is None:  # what happens in a loop or a branch cannot be fetched
+        return
+    inputs, outputs = seen
+    if blamed.cause == "broadcast":
+        if node.op == "BroadcastArgs":
+            inputs, outputs = list(execution.run(shapes, node.inputs).values()), []
+        pairs = (
+            pair for a, b in combinations(inputs + outputs, 2) for pair in zip(a[::-1], b[::-1], strict=False)
+        )
+        assert any(a != b and 1 in (a, b) for a, b in pairs), f"{verdict}, but it gets {inputs}"
+    elif blamed.cause == "fold":
+        assert outputs[0][0] != next(iter(shapes.values()))[0], f"{verdict}, but it gives {outputs}"
+    elif blamed.cause == "pool":
+        assert any(np.greater(inputs[0], node.attr("ksize"))[1:-1]), f"{verdict}, but it gets {inputs}"
+    elif "the rest" in blamed.reason:
+        assert -1 in execution.run(shapes, [node.inputs[-1]])[node.inputs[-1]], str(verdict)
+    else:
+        assert any(0 in shape for shape in outputs), f"{verdict}, but it gives {outputs}"
+
+
+def assert_agrees(analysis, execution, sizes, by_data=False):
+    """Holds each way to a verdict, and every tensor, against execution. Gives the status."""
+    shapes = analysis.input_shapes(sizes)
+    verdict, outcome = analysis.verdict(sizes), execution.run(shapes)
+    assert_status_agrees(verdict, outcome)
+    if verdict.status == "suspect":
+        assert_suspect_shows(verdict, execution, shapes)
+    mapped = analysis.status_map(sizes).item()
+    assert mapped in (verdict.status, "unknown"), f"{verdict}, but the map has {mapped}"
+    if mapped != "unknown":
+        assert analysis.region.fix(sizes).impossible == (mapped != "ok"), f"{verdict}, unlike the sets"
+    if not isinstance(outcome, Exception):
+        if mapped == "ok":
+            assert_same_tensors(walk_of_case(analysis, sizes), sizes, outcome, by_data)
+        assert_same_tensors(analysis.judge.with_numbers(sizes), sizes, outcome, by_data)
+    return mapped
 
 
 def run_signature(signature, shapes):
@@ -159,10 +186,9 @@ def run_signature(signature, shapes):
 def assert_model_agrees(model, signature, **sizes):
     """Holds a verdict and the output shapes against the saved signature. Gives the status."""
     verdict, outcome = model.check(**sizes), run_signature(signature, model.input_shapes(**sizes))
+    assert_status_agrees(verdict, outcome)
     if isinstance(outcome, Exception):
-        assert verdict.status in ("fails", "suspect"), f"{verdict}, but: {_cause(outcome)}"
         return verdict.status
-    assert verdict.status in ("ok", "suspect"), f"{verdict}, but it runs"
     claimed = model.output_shapes(**sizes)
     for key, real in outcome.items():
         known = tuple(r if c is None else c for c, r in zip(claimed[key], real, strict=True))

@@ -18,8 +18,8 @@ from jupyter_varshape.analysis.geometry.fields import Field
 from jupyter_varshape.analysis.geometry.geometry import Geometry
 from jupyter_varshape.analysis.judge import Finding, Judge
 from jupyter_varshape.analysis.memory.peak import Peak
+from jupyter_varshape.analysis.output_layout import output_port
 from jupyter_varshape.analysis.port import Port
-from jupyter_varshape.analysis.ports import output_port
 from jupyter_varshape.analysis.promises import promises
 from jupyter_varshape.errors import InputError, ShapeError, not_among
 from jupyter_varshape.explain.explanation import Explainer, Verdict

@@ -96,6 +96,9 @@ def declare(graph: Graph, spec: Spec, model_layout: str | None = None) -> Declar
                 found, ranks[key] = found | tried, rank
     scalars = _likely_scalars(graph, saved, ranks)
     ranks |= dict.fromkeys(scalars, 0)
+    unnamed = [key for key in ranks if key not in found and not any(_roles(written.get(key, ()))[:1])]
+    with_ranks = saved | {key: saved[key] or (None,) * rank for key, rank in ranks.items()}
+    found |= layouts.unbatched_layouts(graph, with_ranks, unnamed)
     if model_layout:
         found |= _given_layouts(model_layout, ranks)
 

@@ -42,7 +42,7 @@ class Judge:
     ) -> None:
         self.walk, self.declared, self.requirements, self.outputs = walk, declared, requirements, outputs
         self.axes = declared.axes
-        self._with_numbers = lru_cache(_WALKS_KEPT)(self._walk_with_numbers)
+        self._walk_at = lru_cache(_WALKS_KEPT)(self._walk_with_numbers)
         self._typical: list[Truth] = [t if taken else negate(t) for t, taken in walk.facts.decisions.items()]
 
     @cached_property
@@ -64,7 +64,10 @@ class Judge:
             return Finding("fails", sizes, broken)
         if is_typical and broken[0].cause == "rounding":  # numbers would take one of the two ways for granted
             return Finding("unknown", sizes, broken, None, [None] * len(results[tests:]))
-        return self._with_a_walk(sizes, broken, self._with_numbers(point))
+        return self._with_a_walk(sizes, broken, self.with_numbers(sizes))
+
+    def with_numbers(self, sizes: Sizes) -> Walk:
+        return self._walk_at(tuple([sizes[axis] for axis in self.axes]))
 
     def _contradiction(self, sizes: Sizes) -> Requirement | None:
         for axis, formula in self.declared.bound.items():

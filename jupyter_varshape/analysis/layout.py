@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import TypeAlias
 
 from jupyter_varshape.analysis.walk import StopWalk, Walk
@@ -11,10 +12,12 @@ from jupyter_varshape.graph.nodes import Graph, Node
 from jupyter_varshape.graph.values import SavedShape
 from jupyter_varshape.rules.facts import Facts
 from jupyter_varshape.rules.loops import strides_of
+from jupyter_varshape.rules.maps import Across, Resampled, Strided
 from jupyter_varshape.rules.op import Op
+from jupyter_varshape.rules.origin import Origin
 from jupyter_varshape.rules.registry import RULES, Result
-from jupyter_varshape.rules.tensor import Shape
-from jupyter_varshape.symbolic.expr import Expr, symbol
+from jupyter_varshape.rules.tensor import DATA, Shape
+from jupyter_varshape.symbolic.expr import Dim, Expr, origins, symbol
 from jupyter_varshape.symbolic.terms import symbols_of
 
 Roles: TypeAlias = tuple[str | None, ...]
@@ -45,6 +48,46 @@ def layouts_in_graph(graph: Graph, ranks: Mapping[str, int]) -> dict[str, str]:
         others = {key: numbered(key, graph.nodes[name].attr("shape")) for key, name in graph.inputs.items()}
         Walk(graph, others | shapes, partial(Facts, on_map=on_map), {"TensorListFromTensor": unstack})
     return found
+
+
+def unbatched_layouts(graph: Graph, saved: Mapping[str, SavedShape], keys: Iterable[str]) -> dict[str, str]:
+    """For signals, (T) or (T, C), whose first axis the graph does not treat as one of separate samples."""
+    shapes = {key: numbered(key, each) for key, each in saved.items()}
+    dtypes = {key: graph.dtype((graph.inputs[key], 0)) for key in keys}
+    signals = {
+        key: shape
+        for key, dtype in dtypes.items()
+        if (shape := shapes[key]) and [*map(type, shape)] in ([Expr], [Expr, int]) and dtype != "string"
+    }
+    if not signals:
+        return {}
+    walk = Walk(graph, shapes)
+    in_time = symbols_of(*_lengths_with_neighbours(walk))
+    results = [walk[ref].shape for ref in graph.outputs.values()]
+    firsts = {shape[0] for shape in shapes.values() if shape and isinstance(shape[0], Expr)}
+    may_have_rows = None in results or any(
+        size in firsts or origins(size) - {"axis"} for shape in results for size in shape or ()
+    )
+    return {
+        key: "SC"[: len(shape)]
+        for key, shape in signals.items()
+        if shape[0] in in_time or (len(shape) == 1 and "float" in dtypes[key] and not may_have_rows)
+    }
+
+
+def _lengths_with_neighbours(walk: Walk) -> Iterator[Dim]:
+    """Of the axes along which an op reads the positions round each one, or those before it."""
+    for tensor in chain.from_iterable(walk.tensors.values()):
+        if isinstance(origin := tensor.origin, Origin) and tensor.depends & DATA:
+            for reading in origin.stated:
+                for length, along in zip(
+                    origin.operands[reading.operand].shape or (), reading.maps, strict=False
+                ):
+                    match along:
+                        case Strided(size=1):
+                            pass
+                        case Strided() | Resampled() | Across(reads="earlier" | "later"):
+                            yield length
 
 
 def _feeds_a_recurrence(graph: Graph, unstacking: Node) -> bool:

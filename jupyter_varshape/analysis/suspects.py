@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from jupyter_varshape.analysis.declaration import Declaration
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.graph.nodes import Node
 from jupyter_varshape.rules.facts import Pool, Requirement
+from jupyter_varshape.rules.maps import Picked
+from jupyter_varshape.rules.origin import Origin
 from jupyter_varshape.symbolic.conditions import Truth, all_of, any_of, at_least, equal, equal_products
 from jupyter_varshape.symbolic.evaluate import substitute
 from jupyter_varshape.symbolic.expr import Dim, Expr, origins
@@ -70,16 +72,15 @@ def _one_row_each(rows: Dim, batch: Dim) -> Truth:
 def global_pools(walk: Walk, declared: Declaration, region: Region) -> list[str]:
     """The pools after which the model needs, or takes for granted, a map of 1 x 1."""
     region = region.fix(_single(declared))
-    if region.impossible or not (pools := [pool for pool in walk.facts.pools if origins_are_axes(pool)]):
+    if region.impossible or not (pools := [pool for pool in walk.facts.pools if _follows_from_axes(pool)]):
         return []
     ones = {pool.node.name for pool in pools if _stays_one(pool, region)}
-    if any(node.op == "StridedSlice" for node in walk.graph.nodes.values()):
-        readers = walk.graph.consumers()
-        ones |= {pool.node.name for pool in pools if _is_picked_from(pool, readers)}
+    readers = walk.graph.consumers()
+    ones |= {pool.node.name for pool in pools if _is_picked_from(pool, walk, readers[pool.node.name])}
     return [pool.node.name for pool in pools if pool.node.name in ones]
 
 
-def origins_are_axes(pool: Pool) -> bool:
+def _follows_from_axes(pool: Pool) -> bool:
     return set().union(*map(origins, pool.before)) == {"axis"}
 
 
@@ -92,12 +93,15 @@ def _stays_one(pool: Pool, region: Region) -> bool:
     return all(each.proven_empty() for each in larger) and not region.proven_empty()
 
 
-def _is_picked_from(pool: Pool, readers: Mapping[str, list[Node]]) -> bool:
+def _is_picked_from(pool: Pool, walk: Walk, readers: Sequence[Node]) -> bool:
     """As in pooled[:, 0, 0, :]."""
-    return bool(readers[pool.node.name]) and all(
-        node.op == "StridedSlice" and node.attr("shrink_axis_mask").bit_count() >= len(pool.after)
-        for node in readers[pool.node.name]
-    )
+
+    def picks(reader: Node) -> int:
+        origin = walk[reader.name, 0].origin
+        stated = origin.stated if isinstance(origin, Origin) and origin.node is reader else ()
+        return sum(isinstance(along, Picked) for each in stated[:1] for along in each.maps)
+
+    return bool(readers) and all(picks(reader) >= len(pool.after) for reader in readers)
 
 
 def covering(walk: Walk, names: Collection[str]) -> Iterator[Requirement]:

@@ -19,7 +19,6 @@ from jupyter_varshape.symbolic.terms import UndecidedError
 
 MAX_STEPS = 5_000_000
 _MOVING = DATA | SIZES
-_FILLS_EMPTY_MAPS = ("BackpropInput", "BackpropInputV2", "Pad", "PadV2", "Sum", "Mean", "Max", "Min", "Prod")
 
 
 class StopWalk(Exception):
@@ -47,6 +46,11 @@ def no_rule(op: Op) -> Result:
         return recorded  # type: ignore[no-any-return]
     op.require(False, "there is no rule for the op {0}", op.node.op, kind="unknown", cause="rule")
     raise FailedError
+
+
+def excuse(_: Node, error: Exception) -> str:
+    """A damaged node, or a fault in a rule, must not end in a guess. The tests let no built-in rule off."""
+    return f"its rule raised {error!r}"
 
 
 class Walk:
@@ -137,9 +141,8 @@ class Walk:
             except FailedError:
                 outputs, op.stated = _Unknowns(depends), ()
             except Exception as error:
-                # A damaged node, or a fault in a user's rule, must not end in a guess.
-                why = error if isinstance(error, UndecidedError) else f"its rule raised {error!r}"
-                op.require(False, "{0}", str(why), kind="unknown")
+                why = str(error) if isinstance(error, UndecidedError) else excuse(node, error)
+                op.require(False, "{0}", why, kind="unknown")
                 outputs, op.stated = _Unknowns(depends), ()
             if depends & _MOVING or every_origin:
                 for index, output in enumerate(outputs):
@@ -171,7 +174,7 @@ class Walk:
         for name, node in reversed(self.graph.nodes.items()):
             readers = [reader for reader in consumers[name] if reader.op != "Shape"]
             if readers and name not in results:
-                passes_on = (r.name in found and not r.op.endswith(_FILLS_EMPTY_MAPS) for r in readers)
+                passes_on = (r.name in found and r.name not in self.facts.fillers for r in readers)
                 if all(on or (r.name, name) in joins for on, r in zip(passes_on, readers, strict=True)):
                     found.add(node.name)
         return frozenset(found)

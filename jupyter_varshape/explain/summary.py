@@ -73,6 +73,12 @@ def notes(explainer: Explainer) -> Iterator[str]:
         yield f"Without a ?, an axis keeps the size that the model has for it. To free it, write {fixed}."
     if unbound := with_marks(axis for axis in forgotten if axis not in declared.bound):
         yield f"Without a ?, an axis gets no control and is never padded or resized. Or write {unbound}."
+    compiled = symbols_of(*(each.condition for each in walk.facts.requirements if each.cause == "compiled"))
+    if pinned := with_marks(axis for axis in declared.freed if axis in compiled):
+        yield (
+            f"{pinned} cannot be freed: the model holds a jax2tf module that was compiled for one size. "
+            "Convert it again, with polymorphic_shapes."
+        )
     if explainer.ties.words:
         yield "The table's `condition` column has the formulas behind the summary."
     large, larger = (dict.fromkeys(declared.axes, size) for size in (2048, 4096))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from jupyter_varshape.analysis.collecting import collector_paused
+from jupyter_varshape.analysis.garbage_collector import collector_paused
 from jupyter_varshape.analysis.judge import Finding
 from jupyter_varshape.analysis.lengths import Lengths, computable, lengths_of
 from jupyter_varshape.analysis.walk import Walk

@@ -7,11 +7,13 @@ from jupyter_varshape.rules import (
     elementwise,
     images,
     indexing,
+    jax_modules,
     joining,
     linear_algebra,
     lists,
     loops,
     pooling,
+    recurrences,
     reductions,
     reshaping,
     signal,
@@ -21,7 +23,7 @@ from jupyter_varshape.rules import (
 )
 
 __all__ = [
-    "branches", "convolution", "data_dependent", "elementwise", "images", "indexing", "joining",
-    "linear_algebra", "lists", "loops", "pooling", "reductions", "reshaping", "signal", "slicing", "sources",
-    "text",
+    "branches", "convolution", "data_dependent", "elementwise", "images", "indexing", "jax_modules",
+    "joining", "linear_algebra", "lists", "loops", "pooling", "recurrences", "reductions", "reshaping",
+    "signal", "slicing", "sources", "text",
 ]  # fmt: skip

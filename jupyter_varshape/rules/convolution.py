@@ -93,6 +93,7 @@ def transposed(op: Op) -> Shape:
     op.require_equal(channels, depth, _CHANNELS, cause="channels")
     op.require(divisible(made, filters), "it is to make {0} channels with a filter for {1}", made, filters)
     op.input(0).gives_lengths(range(rank) if len(wanted) == rank else op.to_nhwc(range(rank))[1:-1])
+    op.fills_empty_input()
     forward, windows = _convolve(op, out, window)
     op.reads_map(2, [Spread(each.size, each.stride, each.dilation, each.before) for each in windows])
     for size, back, target in zip(sizes, forward, out, strict=True):

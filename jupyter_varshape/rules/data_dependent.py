@@ -5,6 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from jupyter_varshape.graph.values import ITEM_BYTES
+from jupyter_varshape.rules.bounds import require_in_range, require_inside, require_lengths, rows_for
+from jupyter_varshape.rules.maps import SAME
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result, shape_rule
 from jupyter_varshape.rules.reshaping import reshaped
@@ -75,6 +77,9 @@ def combined_suppression(op: Op) -> Result:
     kept = op.input(3).integer()
     if op.attr("pad_per_class"):
         kept = op.smaller(kept, op.input(2).integer() * classes)
+    for output in range(4):
+        op.reads(0, [SAME], output)
+        op.reads(1, [SAME], output)
     return [(n, kept, 4), (n, kept), (n, kept), (n,)]
 
 
@@ -82,6 +87,7 @@ def combined_suppression(op: Op) -> Result:
 def partition(op: Op) -> Result:
     shape, ids = op.input(0).shape, op.input(1).shape
     op.require_same_shape(shape[: len(ids)], ids)
+    require_in_range(op, op.tensors[1], op.attr("num_partitions"), "it fills part {0} among {1}")
     return [(count(op), *shape[len(ids) :]) for _ in range(op.attr("num_partitions"))]
 
 
@@ -89,7 +95,11 @@ def partition(op: Op) -> Result:
 def segments(op: Op) -> Shape:
     rows, *rest = op.input(0).with_rank_at_least(1)
     op.require_equal(rows, op.input(1).length)
-    return (count(op, "segments"), *rest)
+    return (_segments(op, op.tensors[1]), *rest)
+
+
+def _segments(op: Op, ids: Tensor) -> Dim:
+    return count(op, "segments") if (rows := rows_for(op, ids)) is None else rows
 
 
 @shape_rule(
@@ -98,8 +108,12 @@ def segments(op: Op) -> Shape:
 )
 def sparse_segments(op: Op) -> Shape:
     op.require_equal(op.input(1).length, op.input(2).length)
-    rows = op.input(3).integer() if len(op.tensors) > 3 else count(op, "segments")
-    return (rows, *op.input(0).with_rank_at_least(1)[1:])
+    given, *rest = op.input(0).with_rank_at_least(1)
+    require_in_range(op, op.tensors[1], given)
+    rows = op.input(3).integer() if len(op.tensors) > 3 else _segments(op, op.tensors[2])
+    if len(op.tensors) > 3:
+        require_in_range(op, op.tensors[2], rows, "it adds to segment {0} among {1}")
+    return (rows, *rest)
 
 
 @shape_rule("Bincount DenseBincount")
@@ -121,6 +135,7 @@ def sparse_bincount(op: Op) -> Shape:
 @shape_rule("RaggedGather")
 def ragged_gather(op: Op) -> Result:
     indices = op.input(-1).with_rank_at_least(1)
+    require_in_range(op, op.tensors[-1], op.input(0).length - 1)
     rows = [product(indices[: axis + 1]) for axis in range(len(indices))]
     rows += [count(op, "rows") for _ in range(op.attr("PARAMS_RAGGED_RANK") - 1)]
     return [*((each + 1,) for each in rows), (count(op, "values"), *op.input(-2).shape[1:])]
@@ -128,7 +143,11 @@ def ragged_gather(op: Op) -> Result:
 
 @shape_rule("SparseToDense")
 def sparse_to_dense(op: Op) -> Shape:
-    return op.input(1).as_shape()
+    shape, places = op.input(1).as_shape(), op.input(0).shape
+    if op.input(2).rank:
+        op.require_equal(places[0] if places else 1, op.input(2).length, "it gets {0} indices and {1} values")
+    require_inside(op, op.tensors[0], shape)
+    return shape
 
 
 @shape_rule("SparseReshape")
@@ -146,6 +165,7 @@ def sparse_reorder(op: Op) -> Result:
 def fill_empty_rows(op: Op) -> Result:
     given, rank = op.input(0).with_rank(2)
     entries = count(op, "entries")
+    op.require_equal(given, op.input(1).length, "it gets {0} indices and {1} values")
     return [(entries, rank), (entries,), (op.input(2).ints()[0],), (given,)]
 
 
@@ -154,6 +174,7 @@ def sparse_matmul(op: Op) -> Shape:
     rows, inner = op.input(2).ints()[:: -1 if op.attr("adjoint_a") else 1]
     other, columns = op.input(3).with_rank(2)[:: -1 if op.attr("adjoint_b") else 1]
     op.require_equal(inner, other, "it multiplies matrices whose inner sizes are {0} and {1}")
+    require_inside(op, op.tensors[0], tuple(op.input(2).ints()))
     return rows, columns
 
 
@@ -179,18 +200,21 @@ def ragged_range(op: Op) -> Result:
     return [(rows + 1,), (count(op),)]
 
 
+def _sequences(op: Op) -> Dim:
+    steps, n, _ = op.input(0).with_rank(3)
+    require_lengths(op, op.tensors[1], steps, signed=True)
+    return op.require_equal(n, op.input(1).length)
+
+
 @shape_rule("CTCGreedyDecoder")
 def ctc_greedy(op: Op) -> Result:
-    _, n, _ = op.input(0).with_rank(3)
-    op.require_equal(n, op.input(1).length)
-    labels = op.data_size("labels")
+    n, labels = _sequences(op), op.data_size("labels")
     return [(labels, 2), (labels,), op.result((2,), [n, op.data_size("longest")]), (n, 1)]
 
 
 @shape_rule("CTCBeamSearchDecoder")
 def ctc_beam_search(op: Op) -> Result:
-    _, n, _ = op.input(0).with_rank(3)
-    op.require_equal(n, op.input(1).length)
+    n = _sequences(op)
     paths = [op.data_size("labels") for _ in range(op.attr("top_paths"))]
     return [
         *((labels, 2) for labels in paths),
@@ -244,4 +268,5 @@ def decode_raw(op: Op) -> Shape:
 
 @shape_rule("DecodePaddedRaw")
 def decode_padded(op: Op) -> Shape:
+    op.reads_leading(0, 0)
     return (*op.input(0).shape, op.input(1).integer() // ITEM_BYTES[op.attr("out_type")])

@@ -27,7 +27,7 @@ _WIDE = ("int32", "int64", "float32", "float64")
 
 
 def _values(op: Op, shape: Shape | None, find: Callable[[], Callable[..., Any] | None]) -> Any:
-    if op.depends & WEIGHTS or shape is None or len(shape) > 2 or not is_small(shape):
+    if op.depends & WEIGHTS or shape is None or len(shape) > 3 or not is_small(shape):
         return None
     values = [tensor.value for tensor in op.tensors]
     if any(value is None for value in values) or (function := find()) is None:

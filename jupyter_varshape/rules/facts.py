@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from jupyter_varshape.graph.nodes import Node, Ref
 from jupyter_varshape.rules.tensor import Shape, Tensor
 from jupyter_varshape.symbolic.conditions import Condition, Truth, all_of, any_of, conjuncts, negate
-from jupyter_varshape.symbolic.expr import Dim, Expr, Origin, linear, origins, symbol
+from jupyter_varshape.symbolic.expr import Dim, Expr, SymbolOrigin, linear, origins, symbol
 from jupyter_varshape.symbolic.terms import symbols_of
 
 Kind = Literal["fails", "suspect", "unknown"]
@@ -65,8 +65,10 @@ class Facts:
     folds: list[tuple[Node, int, Dim]] = field(default_factory=list)  # a Reshape, its -1 and what that became
     resizes: list[tuple[Node, tuple[Dim, ...], tuple[Dim, ...]]] = field(default_factory=list)
     parts: list[tuple[Node, Ref]] = field(default_factory=list)  # inputs of a concat that can be empty
+    fillers: set[str] = field(default_factory=set)  # nodes that give elements even if they get none
     steps: set[Expr] = field(default_factory=set)  # each loop's counter
     decided_by: dict[Expr, Sequence[Tensor]] = field(default_factory=dict)  # for a size that is no formula
+    unrecorded: set[Expr] = field(default_factory=set)  # lengths that bear on no verdict, until an op asks
     guard: Truth = True  # when the node at hand runs
     _held: dict[Truth, Kind] = field(default_factory=dict)
     _floors: dict[Dim, int] = field(default_factory=dict)
@@ -77,6 +79,9 @@ class Facts:
             # Whether a condition on the data holds is not a question of size.
             if condition is not True and origins(condition) <= _DECLARED:
                 self._add(replace(requirement, condition=condition))
+            elif not self.unrecorded.isdisjoint(symbols_of(condition)):
+                reason = "it needs something of a length that the model does not record"
+                self._add(Requirement(False, "unknown", requirement.node, reason))
 
     def _add(self, requirement: Requirement) -> None:
         if self.guard is not True:
@@ -86,7 +91,8 @@ class Facts:
                 reason = f"{requirement.reason}, in a branch that only some data takes"
                 requirement = replace(requirement, kind="unknown", reason=reason, cause="")
         condition, kind = requirement.condition, requirement.kind
-        if condition is True or self._held.get(condition) in ("fails", kind):
+        is_held = self._held.get(condition) in ("fails", kind) and requirement.cause != "case"
+        if condition is True or is_held:
             return
         if kind == "suspect" and self.knows(condition):
             return
@@ -109,7 +115,7 @@ class Facts:
                 return True
         return self._held.get(truth, "unknown") != "unknown" or truth in conjuncts(self.guard)
 
-    def new_symbol(self, name: str, origin: Origin, low: float = 0) -> Expr:
+    def new_symbol(self, name: str, origin: SymbolOrigin, low: float = 0) -> Expr:
         count = self._names[name] = self._names.get(name, 0) + 1
         return symbol(name if count == 1 else f"{name}{count}", origin, low)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from jupyter_varshape.rules.bounds import require_in_range
 from jupyter_varshape.rules.maps import SAME, Across, Aligned, AxisMap, Convention, Resampled
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import shape_rule
@@ -52,10 +53,14 @@ def _resampling(op: Op, old: Shape, new: Shape) -> list[AxisMap]:
 
 @shape_rule("CropAndResize")
 def crop_and_resize(op: Op) -> Shape:
-    _, h, w, c = op.input(0).with_rank(4)
+    n, h, w, c = op.input(0).with_rank(4)
+    require_in_range(op, op.tensors[2], n, "it crops image {0} among {1}")
     boxes = op.require_equal(op.input(1).with_rank(2)[0], op.input(2).length)
     for size in h, w, *(crop := op.input(3).ints()):
         op.require_at_least(size, 1)
+    op.reads(0, [None, None, None, SAME])
+    op.reads(1, [SAME])
+    op.reads(2, [SAME])
     return (boxes, *crop, c)
 
 
@@ -95,10 +100,14 @@ def contrast(op: Op) -> Shape:
 def draw_boxes(op: Op) -> Shape:
     shape = op.input(0).with_rank(4)
     op.require_equal(shape[0], op.input(1).with_rank(3)[0])
+    for operand in 0, 1:
+        op.reads(operand, [SAME])
     return shape
 
 
 @shape_rule("ExtractGlimpse ExtractGlimpseV2")
 def glimpse(op: Op) -> Shape:
     n, _, _, c = op.input(0).with_rank(4)
+    op.reads(0, [SAME, None, None, SAME])
+    op.reads(2, [SAME])
     return (op.require_equal(n, op.input(2).with_rank(2)[0]), *op.input(1).as_shape(), c)

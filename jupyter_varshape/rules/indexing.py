@@ -1,7 +1,12 @@
 """Ops that read or write at indices."""
 
+from functools import reduce
+from math import inf
+
 import numpy as np
 
+from jupyter_varshape.rules.bounds import require_in_range, require_inside, rows_for
+from jupyter_varshape.rules.data_dependent import count
 from jupyter_varshape.rules.maps import (
     SAME,
     AxisMap,
@@ -14,30 +19,9 @@ from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result, shape_rule
 from jupyter_varshape.rules.slicing import part
 from jupyter_varshape.rules.sources import read_variable
-from jupyter_varshape.rules.tensor import DATA, SIZES, Extent, Shape, Tensor
-from jupyter_varshape.symbolic.conditions import all_of, any_of, at_least, equal, less
-from jupyter_varshape.symbolic.expr import Dim, Expr, product
+from jupyter_varshape.rules.tensor import DATA, Extent, Shape, Tensor
+from jupyter_varshape.symbolic.expr import product
 from jupyter_varshape.symbolic.terms import UndecidedError
-
-
-def require_in_range(op: Op, indices: Tensor, rows: Dim) -> None:
-    """Indices that come from the data are the data's affair, unless they count positions along it."""
-    extent = indices.extent
-    counts = extent and (extent.exact or (indices.depends & SIZES and isinstance(rows, int)))
-    if indices.depends & DATA and not counts:
-        return
-    if extent is None:
-        if indices.depends & SIZES or isinstance(rows, Expr):
-            op.require(equal(product(indices.shape or ()), 0), "its indices are not followed", kind="unknown")
-        return
-    inside = all_of([at_least(extent.low, 0), less(extent.high, rows)])
-    if not op.facts.knows(at_least(product(indices.shape or ()), 1)) and not op.facts.strict:
-        inside = any_of([inside, equal(product(indices.shape or ()), 0)])
-    if extent.exact:
-        cause = "table" if isinstance(rows, int) else "small"
-        op.require(inside, "it looks up position {0} among {1}", extent.high, rows, cause=cause)
-    else:
-        op.require(inside, "it may look up position {0} among {1}", extent.high, rows, kind="unknown")
 
 
 @shape_rule("Gather GatherV2 ResourceGather")
@@ -60,7 +44,10 @@ def gather(op: Op) -> Tensor:
         op.reads(0, [*[SAME] * axis, Indexed() if is_table else None, *after])
         op.reads(1, kept([*range(shared), *range(axis, axis + len(indices) - shared)]))
     chosen = op.tensors[1].value
-    fixed = not shared and chosen is not None and all(type(each) is int for each in chosen.flat)
+    rows = shape[axis] if type(shape[axis]) is int else inf
+    fixed = (
+        not shared and chosen is not None and all(type(at) is int and 0 <= at < rows for at in chosen.flat)
+    )
     if not fixed and len(shape) == 1 and (ramp := op.tensors[0].ramp) and (places := op.tensors[1].extent):
         low, high = (ramp.low + ramp.step * place for place in places[:2])
         return op.result(indices, extent=Extent(low, high, places.exact, places.step * ramp.step))
@@ -90,20 +77,7 @@ def _addressed(op: Op, shape: Shape, index: int) -> Shape:
     *leading, depth = op.input(index).with_rank_at_least(1)
     if not isinstance(depth, int):
         raise UndecidedError("the length of its indices varies")
-    indices = op.tensors[index]
-    if depth == 1:
-        require_in_range(op, indices, shape[0])
-    elif indices.value is not None:
-        for axis, column in enumerate(indices.value.reshape(-1, depth).T):
-            for each in column:
-                inside = all_of([at_least(each, 0), less(each, shape[axis])])
-                op.require(inside, "it looks up position {0} among {1}", each, shape[axis], cause="small")
-    elif not indices.depends & DATA and (
-        indices.depends & SIZES or any(type(s) is Expr for s in shape[:depth])
-    ):
-        extent = indices.extent
-        inside = bool(extent) and all_of(less(extent.high, size) for size in shape[:depth])  # type: ignore[union-attr]
-        op.require(inside, "its indices are not followed", kind="unknown")
+    require_inside(op, op.tensors[index], shape[:depth])
     return (*leading, *shape[depth:])
 
 
@@ -138,7 +112,11 @@ def scatter_into(op: Op) -> Tensor:
 def unsorted_segments(op: Op) -> Shape:
     shape, ids = op.input(0).shape, op.input(1).shape
     op.require_same_shape(shape[: len(ids)], ids)
-    return (*op.input(2).as_shape(), *shape[len(ids) :])
+    (rows,) = op.input(2).as_shape()
+    require_in_range(op, op.tensors[1], rows, "it adds to segment {0} among {1}", signed=True)
+    op.fills_empty_input()
+    op.reads(0, [*[None] * len(ids), *kept(range(1, len(shape) - len(ids) + 1))])
+    return (rows, *shape[len(ids) :])
 
 
 @shape_rule("UnravelIndex")
@@ -150,11 +128,11 @@ def unravel(op: Op) -> Shape:
 @shape_rule("TopKV2")
 def top_k(op: Op) -> Result:
     *leading, size = op.input(0).with_rank_at_least(1)
-    (count,) = op.input(1).as_shape()
-    op.require_at_least(size, count)
+    (k,) = op.input(1).as_shape()
+    op.require_at_least(size, k)
     for output in 0, 1:
         op.reads_leading(0, 1, output)
-    return [(*leading, count)] * 2
+    return [(*leading, k)] * 2
 
 
 @shape_rule("NthElement")
@@ -167,24 +145,30 @@ def nth_element(op: Op) -> Shape:
 
 @shape_rule("InTopKV2")
 def in_top_k(op: Op) -> Shape:
+    op.reads(0, [SAME])
+    op.reads(1, [SAME])
     return (op.require_equal(op.input(0).with_rank(2)[0], op.input(1).length),)
 
 
 @shape_rule("UpperBound LowerBound")
 def search_sorted(op: Op) -> Shape:
-    rows, count = op.input(1).with_rank(2)
-    return op.require_equal(op.input(0).with_rank(2)[0], rows), count
+    rows, sought = op.input(1).with_rank(2)
+    op.reads(0, [SAME])
+    op.reads(1, "pointwise")
+    return op.require_equal(op.input(0).with_rank(2)[0], rows), sought
 
 
 @shape_rule("DynamicStitch ParallelDynamicStitch")
 def stitch(op: Op) -> Tensor:
-    count = op.attr("N")
-    rest = op.input(count).shape[op.input(0).rank :]
+    pairs = list(zip(op.inputs[: op.attr("N")], op.inputs[op.attr("N") :], strict=True))
+    rest = pairs[0][1].shape[op.input(0).rank :]
+    for indices, values in pairs:
+        op.require_same_shape(values.shape, (*indices.shape, *rest))
+    needed = [rows for indices, _ in pairs if (rows := rows_for(op, indices.tensor)) is not None]
+    shape = (reduce(op.larger, needed) if len(needed) == len(pairs) else count(op), *rest)
     if any(tensor.value is None for tensor in op.tensors):
-        return op.result(
-            (op.data_size() if op.depends & DATA else op.unknown_size("its indices are lost"), *rest)
-        )
-    rows: dict[int, object] = {}
-    for indices, values in zip(op.inputs[:count], op.inputs[count:], strict=True):
-        rows.update(zip(indices.constants(), values.elements().reshape(-1, *rest), strict=True))
-    return op.result((len(rows), *rest), [rows[index] for index in range(len(rows))])
+        return op.result(shape)
+    placed: dict[int, object] = {}
+    for indices, values in pairs:
+        placed.update(zip(indices.constants(), values.elements().reshape(-1, *rest), strict=True))
+    return op.result(shape, [placed[index] for index in sorted(placed)] if len(placed) == shape[0] else None)

@@ -95,6 +95,9 @@ def broadcast_to(op: Op) -> Tensor:
             any_of([equal(size, wanted), equal(size, 1)]), "it cannot broadcast {0} to {1}", shape, target
         )
     broadcast(op, shape, target, None)
+    # A number other than 1 is what the target has been required to be, and lets small values be followed.
+    pairs = zip((1,) * (len(target) - len(shape)) + shape, target, strict=True)
+    target = tuple(size if isinstance(size, int) and size != 1 else wanted for size, wanted in pairs)
     op.reads(0, "pointwise", copies=True)
     return op.moved(target, lambda value: np.broadcast_to(value, target))  # type: ignore[arg-type]
 
@@ -117,10 +120,14 @@ def pad(op: Op) -> Tensor:
             if mode and (amount != 0 or mode == "REFLECT"):
                 op.require_at_least(size, amount + (mode == "REFLECT"))
     padded = tuple(size + before + after for size, (before, after) in zip(shape, pairs, strict=True))
+    op.fills_empty_input()
     edge = mode.lower() if mode else "value" if op.node.op == "PadV2" else "zeros"
     op.reads(0, [Window(before=before, edge=edge) for before, _ in pairs], copies=True)  # type: ignore[arg-type]
     values: Any = [tensor.value for tensor in op.tensors] if len(padded) <= 2 and is_small(padded) else [None]
     if mode or any(value is None for value in values):
         return op.result(padded)
-    filler = values[2].item() if len(values) > 2 else 0
-    return op.result(padded, np.pad(values[0], np.array(pairs, int), constant_values=filler))
+    filled = np.full(padded, values[2].item() if len(values) > 2 else 0, object)  # type: ignore[type-var]
+    filled[tuple(slice(before, before + size) for size, (before, _) in zip(shape, pairs, strict=True))] = (
+        values[0]
+    )
+    return op.result(padded, filled)

@@ -1,7 +1,7 @@
 """Matrix products and other ops on the last two axes."""
 
 from jupyter_varshape.rules.broadcasting import broadcast
-from jupyter_varshape.rules.maps import SAME, Across, Aligned, AxisMap, Reduced, Same, kept
+from jupyter_varshape.rules.maps import Aligned, AxisMap, Reduced, Same
 from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.registry import Result, shape_rule
 from jupyter_varshape.rules.tensor import DATA, Shape
@@ -126,12 +126,15 @@ def determinant(op: Op) -> Shape:
 
 @shape_rule("LogMatrixDeterminant")
 def log_determinant(op: Op) -> Result:
+    op.reads_leading(0, 2, output=1)
     return [determinant(op)] * 2
 
 
 @shape_rule("SelfAdjointEigV2")
 def eigenvalues(op: Op) -> Result:
     shape = _square(op)
+    for output in 0, 1:
+        op.reads_leading(0, 2, output)
     return [shape[:-1], shape] if op.attr("compute_v") else [shape[:-1]]
 
 
@@ -139,6 +142,8 @@ def eigenvalues(op: Op) -> Result:
 def decomposition(op: Op) -> Result:
     *batch, rows, columns = op.input(0).with_rank_at_least(2)
     least = op.smaller(rows, columns)
+    for output in range(3):
+        op.reads_leading(0, 2, output)
     left, right = (rows, columns) if op.attr("full_matrices") else (least, least)
     if op.node.op == "Qr":
         return [(*batch, rows, left), (*batch, left, columns)]
@@ -150,6 +155,8 @@ def decomposition(op: Op) -> Result:
 def cross(op: Op) -> Shape:
     shape = op.require_same_shape(op.input(0).with_rank_at_least(1), op.input(1).shape)
     op.require_equal(shape[-1], 3, "it gets vectors of {0}, and needs {1}")
+    for operand in 0, 1:
+        op.reads_leading(operand, 1)
     return shape
 
 
@@ -162,6 +169,8 @@ def triangular_solve(op: Op) -> Shape:
 @shape_rule("MatrixSolve")
 def solve(op: Op) -> Shape:
     op.require_same_shape(_square(op)[:-1], op.input(1).shape[:-1])
+    for operand in 0, 1:
+        op.reads_leading(operand, 2)
     return op.input(1).shape
 
 
@@ -178,6 +187,7 @@ def from_diagonal(op: Op) -> Shape:
         size if wanted == -1 else wanted for wanted in [*(i.integer() for i in op.inputs[2:4]), -1, -1][:2]
     )
     op.require_equal(op.smaller(rows, columns), size)
+    op.reads_leading(0, 1)
     return (*batch, rows, columns)
 
 
@@ -185,6 +195,7 @@ def from_diagonal(op: Op) -> Shape:
 def diagonal(op: Op) -> Shape:
     _require_main_diagonal(op, 1)
     shape = op.input(0).with_rank_at_least(2)
+    op.reads_leading(0, 2)
     return (*shape[:-2], op.smaller(*shape[-2:]))
 
 
@@ -197,23 +208,3 @@ def diag(op: Op) -> Shape:
 def diag_part(op: Op) -> Shape:
     shape = op.input(0).with_rank_at_least(2)
     return op.require_same_shape(shape[: len(shape) // 2], shape[len(shape) // 2 :])
-
-
-@shape_rule("BlockLSTM BlockLSTMV2")
-def block_lstm(op: Op) -> Result:
-    steps, n, features = op.input(1).with_rank(3)
-    rows, gates = op.input(4).with_rank(2)
-    op.require_at_least(steps, op.input(0).integer())
-    for state in op.inputs[2:4]:
-        op.require_same_shape((n, gates // 4), state.shape)
-    op.require_equal(
-        features, rows - gates // 4, "it gets {0} features, and has weights for {1}", cause="weights"
-    )
-    op.costs(steps, n, rows, gates)
-    for output in range(7):
-        op.reads(1, [Across("earlier", "recurrence"), SAME], output)
-        for operand in 2, 3:
-            op.reads(operand, kept([1]), output)
-    if op.input(0).integer() != steps:
-        op.measures = 0
-    return [(steps, n, gates // 4)] * 7

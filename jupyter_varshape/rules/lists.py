@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from jupyter_varshape.rules.bounds import require_in_range
 from jupyter_varshape.rules.data_dependent import count
-from jupyter_varshape.rules.indexing import require_in_range
 from jupyter_varshape.rules.maps import (
     SAME,
     Picked,

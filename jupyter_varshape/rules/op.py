@@ -89,7 +89,7 @@ class Op:
         self, operand: int, maps: Maps, output: int = 0, *, copies: bool = False, slot: Dim | None = None
     ) -> None:
         """States a map, or None, for each axis of an operand. What has none is read whole."""
-        self.stated += (Reading(operand % len(self.tensors), maps, output, copies, slot),)
+        self.stated += (Reading(range(len(self.tensors))[operand], maps, output, copies, slot),)
 
     def reads_map(self, operand: int, space: Sequence[AxisMap], channels: AxisMap | None = None) -> None:
         """For a batch of maps in the op's `data_format`, whose samples stay apart."""
@@ -207,6 +207,11 @@ class Op:
         self.require(False, "{0}", why, kind="unknown")
         return self._decided(self.facts.new_symbol("?", "unknown", low))
 
+    def unrecorded_size(self) -> Expr:
+        """A size that the op always finds, by a formula that the model does not show."""
+        self.facts.unrecorded.add(size := self._decided(self.facts.new_symbol("?", "unknown", 1)))
+        return size
+
     def _decided(self, size: Expr) -> Expr:
         self.facts.decided_by[size] = self.tensors
         return size
@@ -214,6 +219,10 @@ class Op:
     def costs(self, *factors: Dim) -> None:
         """Counts multiply-adds."""
         self.facts.multiply_adds.setdefault((self.outer or self.node).name, []).append(factors)
+
+    def fills_empty_input(self) -> None:
+        """It gives elements even if it gets none, which hides that a map has shrunk to nothing."""
+        self.facts.fillers.add(self.node.name)
 
     def gives_view(self) -> None:
         """The output lies in the first input's buffer."""

@@ -1,15 +1,17 @@
 """Ops that work along axes."""
 
 from functools import reduce
-from itertools import groupby
+from itertools import groupby, product
 
 import numpy as np
 
 from jupyter_varshape.rules.arithmetic import function_of
+from jupyter_varshape.rules.bounds import require_in_range
 from jupyter_varshape.rules.broadcasting import broadcast
 from jupyter_varshape.rules.maps import (
     SAME,
     Across,
+    Aligned,
     Reduced,
     Same,
 )
@@ -28,6 +30,7 @@ def reduced(op: Op) -> Shape:
     shape = op.input(0).shape
     axes, keep = op.input(1).axes(len(shape)), op.attr("keep_dims", False)
     places = iter(range(len(shape) - len(set(axes))))
+    op.fills_empty_input()
     along = Reduced(op.node.op.lower())
     op.reads(
         0, [along if at in axes else SAME if keep else Same(to=next(places)) for at in range(len(shape))]
@@ -105,6 +108,9 @@ def histogram(op: Op) -> Shape:
 @shape_rule("SoftmaxCrossEntropyWithLogits")
 def cross_entropy(op: Op) -> Result:
     logits = broadcast(op, op.input(0).with_rank(2), op.input(1).shape)
+    for output, operand in product([0, 1], repeat=2):
+        if op.input(operand).rank == 2:
+            op.reads(operand, [Aligned()], output)
     return [logits[:1], logits]
 
 
@@ -112,4 +118,8 @@ def cross_entropy(op: Op) -> Result:
 def sparse_cross_entropy(op: Op) -> Result:
     logits = op.input(0).with_rank(2)
     op.require_equal(logits[0], op.input(1).length)
+    require_in_range(op, op.tensors[1], logits[1], "it is given the label {0} among {1} classes")
+    for output in 0, 1:
+        op.reads(0, [SAME], output)
+        op.reads(1, [SAME], output)
     return [logits[:1], logits]

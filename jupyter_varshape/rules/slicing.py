@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jupyter_varshape.rules.bounds import require_lengths
 from jupyter_varshape.rules.maps import (
     SAME,
     Across,
@@ -208,6 +209,7 @@ def roll(op: Op) -> Tensor:
 def reverse_sequence(op: Op) -> Shape:
     shape = op.input(0).shape
     op.require_equal(shape[op.attr("batch_dim")], op.input(1).length)
+    require_lengths(op, op.tensors[1], shape[op.attr("seq_dim")])
     op.reads(0, _along(len(shape), {op.attr("seq_dim") % len(shape): Across()}))
     op.reads(1, kept([op.attr("batch_dim") % len(shape)]))
     return shape

@@ -35,6 +35,7 @@ def scalar(_: Op) -> Shape:
 
 @shape_rule("EncodePng")
 def encode_png(op: Op) -> Shape:
+    op.reads_leading(0, 3)
     return op.input(0).with_rank_at_least(3)[:-3]
 
 
@@ -102,4 +103,6 @@ def parse_examples(op: Op) -> Result:
 
 @shape_rule("DecodeCSV")
 def decode_csv(op: Op) -> Result:
+    for output in range(len(op.tensors) - 1):
+        op.reads(0, "pointwise", output)
     return [op.input(0).shape] * (len(op.tensors) - 1)

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from jupyter_varshape.rules.map_checks import check_maps
 from jupyter_varshape.rules.maps import AxisMap
 from jupyter_varshape.rules.op import Input, Op
 from jupyter_varshape.symbolic.conditions import equal, negate
@@ -90,4 +91,10 @@ def _taken(value: Any) -> Any:
 
 
 def in_sizes(rule: Callable[..., Any]) -> Callable[..., Any]:
-    return wraps(rule)(lambda op: _taken(rule(_given(op))))
+    @wraps(rule)
+    def checked(op: Op) -> Any:
+        result = _taken(rule(_given(op)))
+        check_maps(op, result if type(result) is list else [result])
+        return result
+
+    return checked

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from jupyter_varshape.symbolic.conditions import Truth
 
 Dim: TypeAlias = "int | Expr"
-Origin: TypeAlias = Literal["axis", "data", "unknown"]
+SymbolOrigin: TypeAlias = Literal["axis", "data", "unknown"]
 
 
 class Expr(Term):
@@ -87,12 +87,12 @@ class Expr(Term):
         return self <= other - 1
 
 
-def symbol(name: str, origin: Origin = "axis", low: float = 1) -> Expr:
+def symbol(name: str, origin: SymbolOrigin = "axis", low: float = 1) -> Expr:
     """A declared axis, a size that the data decides, or one that analysis cannot tell."""
     return Expr.make("symbol", name, origin, low)
 
 
-def origins(value: object) -> set[Origin]:
+def origins(value: object) -> set[SymbolOrigin]:
     return {each.args[1] for each in value.symbols} if isinstance(value, Term) else set()
 
 

@@ -169,6 +169,7 @@ DAMAGE = st.lists(st.tuples(KINDS, st.integers(0, 200), st.integers(-2, 60)), mi
 
 
 @pytest.mark.parametrize("count", [300, pytest.param(10_000, marks=pytest.mark.slow)])
+@pytest.mark.damaged
 def test_a_damaged_model_gives_answers_or_our_own_error(tmp_path, count):
     def network(x):
         return hard_cases.folding(x), hard_cases.unet(x), hard_cases.positions(x[:, :, :4])

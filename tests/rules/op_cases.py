@@ -29,6 +29,8 @@ NEED_NUMBERS = {
     "position table from a slice",
     "size power of a size",
 }
+# These show that a rule refuses what the kernel does at any size.
+NEVER_OK = {"reshape [0, -1]", "reshape [-1, -1]", "index slice(100, None, None)"}
 
 
 def case(name, shapes, build, by_data=False):
@@ -182,6 +184,53 @@ case(
     lambda x: tf.nn.ctc_beam_search_decoder(x, tf.fill([size(x, 1)], size(x)), 2)[1],
     True,
 )
+
+# Indices and lengths that do not come from the data
+
+
+def sparse(x, rows):
+    return tf.SparseTensor([[0, 1], [2, 4]], [1.0, 2.0], tf.cast([rows, size(x)], tf.int64))
+
+
+for name, shapes, build in [
+    ("unsorted segments", "H,2", lambda x: tf.math.unsorted_segment_sum(x, tf.range(size(x)) // 2, 3)),
+    ("dropped segments", "H,2", lambda x: tf.math.unsorted_segment_max(x, tf.range(size(x)) - 2, 3)),
+    ("segments", "H,2", lambda x: tf.math.segment_sum(x, tf.range(size(x)) // 2)),
+    ("sparse segments", "H,2", lambda x: tf.sparse.segment_sum(x, [0, 3], [0, 2])),
+    (
+        "counted sparse segments",
+        "H,2; W",
+        lambda x, y: tf.sparse.segment_mean(x, [0, 3], [0, 2], num_segments=size(y)),
+    ),
+    ("reverse_sequence", "W,H", lambda x: tf.reverse_sequence(x, [5, 2], 1, 0)),
+    (
+        "reverse whole sequences",
+        "H,W; H",
+        lambda x, y: tf.reverse_sequence(x, tf.fill([size(x)], size(y)), 1, 0),
+    ),
+    ("stitch", "H,2; W,2", lambda x, y: tf.dynamic_stitch([tf.range(4), [6, 1]], [x, y])),
+    ("stitch with gaps", "H", lambda x: shown(tf.shape(tf.dynamic_stitch([[0, 3]], [[size(x), 2]])))),
+    ("ctc", "H,W,3", lambda x: tf.nn.ctc_greedy_decoder(x, [6, 2])[1]),
+    ("ctc beam", "H,W,3", lambda x: tf.nn.ctc_beam_search_decoder(x, [4], 2)[1]),
+    ("labels", "W,H", lambda x: tf.nn.sparse_softmax_cross_entropy_with_logits([4, 0], x)),
+    ("repeats", "2,H", lambda x: tf.repeat(x, [1, 2, 3, 1], 1)),
+    ("partition", "H", lambda x: tf.dynamic_partition(x, tf.range(size(x)) // 2, 2)),
+    ("crops", "H,3,3,1", lambda x: tf.image.crop_and_resize(x, ones(2, 4), [0, 2], [2, 2])),
+    ("dense", "H; W", lambda x, y: tf.sparse.to_dense(sparse(x, size(y)))),
+    (
+        "dense values",
+        "H",
+        lambda x: raw.SparseToDense(
+            sparse_indices=[0, 2], output_shape=[4], sparse_values=x, default_value=0.0
+        ),
+    ),
+    ("sparse product", "H,2; W", lambda x, y: tf.sparse.sparse_dense_matmul(sparse(x, size(y)), x)),
+    ("ragged rows", "H,2", lambda x: tf.gather(tf.RaggedTensor.from_tensor(x), [3, 0]).flat_values),
+    ("many coordinates", "H,W", lambda x: tf.gather_nd(x, np.tile([[0, 4], [2, 1]], [100, 1]))),
+]:
+    case(f"constant {name}", shapes, build, name in ("ctc", "ctc beam", "partition", "ragged rows"))
+case("padded sizes", "H", lambda x: shown(tf.pad(tf.shape(x), [[1, 1]], constant_values=2)))
+case("multiscale", "1,H,W,1", lambda x: tf.image.ssim_multiscale(x, x * 0.9, 1.0, (0.5, 0.5), 2))
 
 # Images
 

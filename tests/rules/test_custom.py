@@ -5,6 +5,7 @@ import tensorflow as tf
 from rules import ops_page
 
 import jupyter_varshape as vs
+from jupyter_varshape.rules.maps import SAME, Window
 from jupyter_varshape.rules.registry import RULES
 
 
@@ -81,6 +82,79 @@ def test_a_faulty_rule_gives_no_verdict(rule, said):
     verdict = load().check(H=8, W=8)
     assert verdict.status == "unknown"
     assert said in str(verdict)
+
+
+def every_other_mean(x):
+    """Means over five rows, at every other row."""
+    return tf.nn.avg_pool2d(x, [5, 1], [2, 1], "VALID")
+
+
+def convolved(x):
+    return tf.nn.conv2d(x, tf.ones([3, 3, 3, 2]), 2, "VALID")
+
+
+def load_with(maps):
+    @vs.shape_rule("EagerPyFunc")
+    def rule(op):
+        n, h, w, c = op.input(0).with_rank(4)
+        op.require_at_least(h, 5)
+        maps(op)
+        return n, (h - 5) // 2 + 1, w, c
+
+    def network(x):
+        return tf.py_function(every_other_mean, [convolved(x)], tf.float32)
+
+    function = tf.function(network, input_signature=[tf.TensorSpec([None, None, None, 3])], autograph=False)
+    return vs.load(function, "(N, H?, W?, 3)")
+
+
+def test_a_rules_maps_give_the_receptive_field():
+    maps = [SAME, Window(size=5, stride=2), SAME, SAME]
+    model = load_with(lambda op: op.reads(0, maps))
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(x := tf.ones([1, 32, 9, 3]))
+        y = every_other_mean(convolved(x))
+        neighbours = y[0, 1, 1, 0], y[0, 2, 1, 0]
+    read = [tape.gradient(each, x).numpy()[0] != 0 for each in neighbours]
+    rows, later_rows = (each.any((1, 2)).nonzero()[0] for each in read)
+    fields = model.receptive_field()
+    assert (fields["H"].size, fields["H"].stride) == (len(rows), later_rows[0] - rows[0])
+    assert fields["W"].size == read[0].any((0, 2)).sum()
+    assert model.analysis.geometry.mixes_samples is None
+
+
+@pytest.mark.parametrize("maps", [lambda op: None, lambda op: op.reads(0, [SAME, None])])
+def test_an_axis_without_a_map_is_read_whole(maps):
+    model = load_with(maps)
+    assert model.accepts(H=32, W=9)
+    assert [(each.size, each.layer) for each in model.receptive_field().values()] == [
+        (None, "EagerPyFunc")
+    ] * 2
+
+
+@pytest.mark.parametrize(
+    "maps, said",
+    [
+        (lambda op: op.reads_pointwise(), "pointwise"),
+        (lambda op: op.reads(0, [SAME] * 4), "Same on axis 1"),
+        (lambda op: op.reads(0, [SAME, Window(5, 3)]), "Window on axis 1"),
+        (lambda op: op.reads(0, [SAME, vs.maps.Spread(5, 2)]), "Spread on axis 1"),
+        (lambda op: op.reads(0, [SAME, Window(5, 0)]), "no valid map"),
+        (lambda op: op.reads(0, [SAME, Window(2.5, 2)]), "no valid map"),
+        (lambda op: op.reads(0, [SAME, Window(5, 2, edge="zero")]), "no valid map"),
+        (lambda op: op.reads(0, [SAME, Window(5, 2, to=0)]), "axis 0"),
+        (lambda op: op.reads(0, [vs.maps.Same(to=4)]), "axis 4"),
+        (lambda op: op.reads(0, [None] * 5), "5 maps"),
+        (lambda op: op.reads(0, [SAME, Window]), "vs.maps"),
+        (lambda op: op.reads(0, SAME), "vs.maps"),
+        (lambda op: op.reads(0, [SAME], output=1), "output 1"),
+        (lambda op: op.reads(3, [SAME]), "IndexError"),
+    ],
+)
+def test_a_faulty_map_is_refused(maps, said):
+    model = load_with(maps)
+    assert model.summary.startswith("Unknown") and said in model.summary
+    assert all(each.size is None for each in model.receptive_field().values())
 
 
 def test_the_decorator_needs_a_name():

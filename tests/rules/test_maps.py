@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from disturbance import assert_only_claimed_change
-from execution import Claims
+from execution import analyse, walk_of_case
 from rules.op_cases import CASES, Case
 from rules.test_ops import build
 
@@ -20,11 +20,11 @@ WINDOWS = (
 
 def check(case, sizes=SIZES, most=3, **options):
     execution, shapes = build(case)
-    claims, random, seen = Claims(execution.flat, shapes), np.random.default_rng(0), []
+    analysis, random, seen = analyse(execution.flat, shapes), np.random.default_rng(0), []
     for values in sizes:
         point = dict(zip(map(symbol, "HW"), values, strict=True))
-        if len(seen) < most and not claims.unmet(point, strict=True):
-            walk = claims.walk(point, strict=True)
+        if len(seen) < most and analysis.status_map(point).item() == "ok":
+            walk = walk_of_case(analysis, point)
             seen.append(assert_only_claimed_change(execution, walk, shapes, point, random, **options))
     return sum(seen)
 

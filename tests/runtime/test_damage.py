@@ -59,6 +59,7 @@ KINDS = st.sampled_from(["input", "attribute", "op", "shape", "order"])
 
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)
 @given(st.lists(st.tuples(st.integers(0, 99), KINDS, st.integers(0, 9)), min_size=1, max_size=3))
+@pytest.mark.damaged
 def test_random_damage(changes):
     graph = graph_def()
     for place, kind, choice in changes:

@@ -6,7 +6,7 @@ The long run: pytest tests/sweeps/test_networks.py -m slow
 import numpy as np
 import pytest
 from disturbance import assert_only_claimed_change
-from execution import Execution, assert_same_tensors
+from execution import Execution, assert_same_tensors, assert_status_agrees, assert_suspect_shows
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from networks import CHANNELS, networks
@@ -24,10 +24,11 @@ def assert_size_agrees(model, execution, n, h, w):
     mapped = model.status_map(N=n, H=np.array([h]), W=w).item()
     assert (mapped == "ok") == (verdict.status == "ok")
     assert (h in model.sizes("H", N=n, W=w)) == (verdict.status == "ok")
+    assert_status_agrees(verdict, outcome)
+    if verdict.status == "suspect":
+        assert_suspect_shows(verdict, execution, {"x": (n, h, w, CHANNELS)})
     if isinstance(outcome, Exception):
-        assert verdict.status in ("fails", "suspect"), f"{verdict}, but: {outcome.message}"
         return
-    assert verdict.status in ("ok", "suspect"), f"{verdict}, but it runs"
     assert mapped == verdict.status
     real = {key: outcome[ref].shape for key, ref in model.analysis.graph.outputs.items()}
     assert model.output_shapes(**sizes) == real

@@ -9,7 +9,7 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from jupyter_varshape.analysis.accepted import Sizes
-from jupyter_varshape.analysis.collecting import collector_paused
+from jupyter_varshape.analysis.garbage_collector import collector_paused
 from jupyter_varshape.analysis.geometry.composing import Composition, followed_axes
 from jupyter_varshape.analysis.geometry.fields import Field, Fields
 from jupyter_varshape.analysis.geometry.padding import Cut, Padding

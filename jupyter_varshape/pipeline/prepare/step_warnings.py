@@ -6,6 +6,8 @@ from math import nan
 import numpy as np
 
 from jupyter_varshape.analysis.walk import Walk
+from jupyter_varshape.rules.images import RESIZES
+from jupyter_varshape.rules.origin import Origin
 from jupyter_varshape.spec.steps import (
     DecodeAudio,
     Normalize,
@@ -20,7 +22,7 @@ from jupyter_varshape.spec.steps import (
 _RAW_SPAN = 64
 _UNIT_SPAN = 2
 _FLAT_SPAN = 0.05
-_KEEP_THE_SCALE = ("Identity", "Cast", "Transpose", "Add", "AddV2", "Sub", "ResizeBilinear", "EnsureShape")
+_KEEP_THE_SCALE = ("Identity", "Cast", "Add", "AddV2", "Sub", *RESIZES)
 _SCALING_DOWN = {"RealDiv": (127, 256), "Mul": (1 / 256, 1 / 127)}  # the bounds of the other operand
 
 
@@ -67,7 +69,9 @@ def rescales_pixels(walk: Walk, image: str) -> bool:
     pixels = {walk.graph.inputs[image]}
     for name, node in walk.graph.nodes.items():
         if any(source in pixels for source, _ in node.inputs):
-            if node.op in _KEEP_THE_SCALE:
+            origin = walk[name, 0].origin
+            only_moves = isinstance(origin, Origin) and any(each.copies for each in origin.stated)
+            if only_moves or node.op in _KEEP_THE_SCALE:
                 pixels.add(name)
             elif node.op in _SCALING_DOWN:
                 low, high = _SCALING_DOWN[node.op]

@@ -1,4 +1,4 @@
-"""A model's inputs and outputs as the user sees them."""
+"""The role of each axis of an output, and the order in which the user gets them."""
 
 from __future__ import annotations
 
