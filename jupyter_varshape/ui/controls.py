@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from jupyter_varshape.analysis.accepted import MAX_SIZE
 from jupyter_varshape.model import Model
 from jupyter_varshape.symbolic.conditions import equal, negate
+from jupyter_varshape.symbolic.sizeset import SizeSet
 
 _ENDS = {"batch": 64, "volume": 512, "waveform": 160_000, "other": 2048}
 _SECOND_OF_SOUND = 16_000
@@ -81,7 +83,12 @@ class Controls:
         is_sound = all(
             "H" not in port.roles and "float" in port.dtype and port.channels in (1, 2) for port in ports
         )
-        return "waveform" if role == "T" and is_sound else "other"
+        return "waveform" if role == "T" and is_sound and not self._takes_tokens else "other"
+
+    @cached_property
+    def _takes_tokens(self) -> bool:
+        """Keras takes them as floats unless it is told otherwise."""
+        return any(row.kind == "Embedding" for row in self._model.rows())
 
     def _usual_ends(self, name: str) -> tuple[int, int]:
         """The spec's bounds. Without them, well past the least size that works, or a little past the last."""
@@ -92,8 +99,16 @@ class Controls:
         return axis.low, axis.high or end
 
     def _slider(self, name: str, low: int, high: int) -> dict[str, Any]:
-        accepted = self._model.sizes(name).between(low, min(high, low + _MOST_SCANNED))
-        firsts = accepted[np.diff(accepted, prepend=-1) > 1]
-        lasts = accepted[np.diff(accepted, append=high + 2) > 1]
-        ticks = np.stack([firsts, lasts], 1)[:: len(firsts) // _MOST_TICKS + 1].tolist()
-        return {"name": name, "low": low, "high": high, "runs": ticks, "tied": self.ties[name]}
+        runs = _runs(self._model.sizes(name), low, high)
+        return {"name": name, "low": low, "high": high, "runs": runs, "tied": self.ties[name]}
+
+
+def _runs(sizes: SizeSet, low: int, high: int) -> list[list[int]]:
+    """The first and last size of each run of accepted ones, or of as many as can be told apart."""
+    if high - low > _MOST_SCANNED:
+        found = map(sizes.above, range(low, high, (high - low) // _MOST_TICKS))
+        return [[size, size] for size in found if size and size <= high]
+    accepted = sizes.between(low, high)
+    firsts = accepted[np.diff(accepted, prepend=-1) > 1]
+    lasts = accepted[np.diff(accepted, append=high + 2) > 1]
+    return [*np.stack([firsts, lasts], 1)[:: len(firsts) // _MOST_TICKS + 1].tolist()]

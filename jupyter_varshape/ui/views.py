@@ -77,7 +77,7 @@ def field_text(layer: str | None, fields: Mapping[str, Field]) -> str:
         f"all of {joined(names)}, from {field.layer} on"
         if field.size is None
         else f"{field.size:,} along {joined(names)}"
-        + (f", at a stride of {field.stride:g}" if field.stride else "")
+        + (f", at a stride of {round(field.stride, 3):,}" if field.stride else "")
         for field, names in axes.items()
     ]
     return f"of {layer or 'the outputs'}: {'; '.join(parts) or 'no position of the input'}."

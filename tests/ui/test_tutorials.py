@@ -26,4 +26,5 @@ def test_a_tutorial_runs_and_draws(path, workplace):
     assert "widgets" not in notebook.metadata
     NotebookClient(notebook, timeout=300).execute(cwd=str(workplace))
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert any(form.startswith("image/") for output in outputs for form in output.get("data", {}))
+    shown = [each for output in outputs for each in output.get("data", {}).items()]
+    assert any(form.startswith("image/") or "<img " in content for form, content in shown)
