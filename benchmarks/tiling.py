@@ -1,0 +1,198 @@
+"""Strips against overlapping tiles in TensorFlow and in OpenVINO, in the same memory.
+
+python -m benchmarks.tiling [peers] [scan] [default]
+
+Each contestant has a process of its own. Its memory is what the work adds to the loaded model, the input and the
+output, so ours includes tracing. Its time is that of a second run, so no one's includes tracing.
+"""
+
+import multiprocessing
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+import jupyter_varshape as vs
+from benchmarks.common import CACHE, medians, print_table, seconds
+from benchmarks.memory import added_by
+
+SPEC = "(N, H?, W?, 3)"
+BUDGETS = [150e6, 300e6, 1e9]
+# For each model: the image's side, the margin that makes a tile exact, and the tiles that the peers try.
+CONTESTS = {
+    "unet": (4096, 96, [128, 256, 384, 512, 640, 768, 1024, 1408]),
+    "resnet": (4096, 256, [128, 256, 384, 512, 768, 1024, 1408]),
+}
+WINDOWS_TIMED = 6
+
+
+def build(name, path):
+    import keras
+    from keras import layers
+
+    def unet(levels, base):
+        def block(x, depth):
+            for _ in range(2):
+                x = layers.Conv2D(depth, 3, padding="same", activation="relu")(x)
+            return x
+
+        x = image = keras.Input((None, None, 3))
+        skips = []
+        for level in range(levels):
+            skips.append(block(x, base << level))
+            x = layers.MaxPooling2D()(skips[-1])
+        x = block(x, base << levels)
+        for level in reversed(range(levels)):
+            x = block(
+                layers.Concatenate()([layers.Conv2DTranspose(base << level, 2, 2)(x), skips[level]]),
+                base << level,
+            )
+        return keras.Model(image, layers.Conv2D(2, 1)(x))
+
+    backbone = lambda: keras.applications.ResNet50(weights=None, include_top=False)  # noqa: E731
+    {"unet": lambda: unet(4, 16), "small_unet": lambda: unet(2, 8), "resnet": backbone}[name]().export(
+        path, verbose=False
+    )
+
+
+def apart(work, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(work, *arguments).result()
+
+
+def exported(name):
+    if not (path := CACHE / f"tiling_{name}").exists():
+        apart(build, name, str(path))
+    return path
+
+
+def image_of(side):
+    return np.random.default_rng(0).random((1, side, side, 3), "float32")
+
+
+def warmed(path, spec=SPEC):
+    model = vs.load(path, spec)
+    model(np.zeros((64, 64, 3), np.uint8))
+    return model
+
+
+def ours(path, side, memory):
+    model, image, results = warmed(path), image_of(side), []
+    added = added_by(lambda: results.append(model.tiled(image, memory=memory, progress=False)))
+    added -= sum(each.nbytes for each in results[0].values())
+    (time,) = medians(lambda: model.tiled(image, memory=memory, progress=False), rounds=3)
+    return time, added, results[0].plan.repeats
+
+
+def tensorflow_on(path, window):
+    import tensorflow as tf
+
+    saved = tf.saved_model.load(path)
+    saved.serve(tf.zeros([1, 64, 64, 3]))
+    function = tf.function(saved.serve, input_signature=[tf.TensorSpec([1, window, window, 3])])
+    return lambda tile: np.asarray(function(tile))
+
+
+def openvino_on(path, window):
+    import openvino as ov
+
+    core = ov.Core()
+    (model := core.read_model(path)).reshape([1, window, window, 3])
+    request = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"}).create_infer_request()
+    return lambda tile: request.infer(tile, share_outputs=True)[0]
+
+
+def theirs(engine, path, side, margin, tile):
+    """Every window has one shape, so a few are timed and the rest counted."""
+    window, image = tile + 2 * margin, image_of(side)
+    starts = [min(start, side - window) for start in range(0, side - 2 * margin, tile)]
+    places, run = list(product(starts, starts)), engine(path, window)
+
+    def some():
+        for y, x in places[:WINDOWS_TIMED]:
+            run(np.ascontiguousarray(image[:, y : y + window, x : x + window]))
+
+    added = added_by(some)
+    return medians(some, rounds=3)[0] * len(places) / len(places[:WINDOWS_TIMED]), added, tile
+
+
+def against_peers():
+    rows = []
+    for name, (side, margin, tiles) in CONTESTS.items():
+        path, tried = exported(name), {tensorflow_on: [], openvino_on: []}
+        for engine, found in tried.items():
+            for tile in tiles:
+                if not found or found[-1][1] <= BUDGETS[-1]:
+                    found.append(apart(theirs, engine, path, side, margin, tile))
+        for memory in BUDGETS:
+            time, added, _ = apart(ours, path, side, memory)
+            row = [name, round(memory / 1e6), time, round(added / 1e6)]
+            for found in tried.values():
+                best = min((each for each in found if each[1] <= memory), default=None)
+                row += [f"{best[0]:.1f} ({best[2]})", best[0] / time] if best else ["no tile fits", ""]
+            rows.append(row)
+    header = ["model", "MB", "s", "MB used", "TensorFlow s (tile)", "times", "OpenVINO s (tile)", "times"]
+    print_table(header, rows)
+
+
+def scan(path, side):
+    import tifffile
+
+    model = warmed(path, f"{SPEC}\npreprocess ToTensor()\npostprocess ArgMax()")
+    tile, count, times = (
+        np.random.default_rng(0).integers(0, 256, (512, 512, 3), np.uint8),
+        -(-side // 512),
+        [],
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        source, out = Path(folder, "scan.tif"), Path(folder, "mask.tif")
+        tifffile.imwrite(
+            source,
+            iter([tile] * count**2),
+            shape=(side, side, 3),
+            dtype=np.uint8,
+            tile=(512, 512),
+            bigtiff=True,
+        )
+        added = added_by(
+            lambda: times.append(seconds(lambda: model.tiled(source, out, memory="1GB", progress=False)))
+        )
+    return [side, times[0], round(added / 1e6)]
+
+
+def file_to_file():
+    rows = [apart(scan, exported("small_unet"), side) for side in (9_488, 30_000)]
+    print_table(
+        ["side of a TIFF, in 1 GB", "s", "MB used", "times the first"],
+        [[*row, row[1] / rows[0][1]] for row in rows],
+    )
+
+
+def whole_and_strips(path, side):
+    model, image = warmed(path), image_of(side)
+    whole = model.concrete(N=1, H=side, W=side)
+    works = [
+        lambda: whole(image),
+        lambda: model.tiled(image, memory="384MB", progress=False),
+        lambda: model(image),
+    ]
+    for work in works:
+        work()
+    return medians(*works, rounds=3)
+
+
+def by_default():
+    rows = [
+        [name, side, *apart(whole_and_strips, exported(name), side)]
+        for name, side in product(CONTESTS, [2048])
+    ]
+    print_table(["model", "side", "whole s", "strips s", "a plain call s"], rows)
+
+
+if __name__ == "__main__":
+    for name, part in {"peers": against_peers, "scan": file_to_file, "default": by_default}.items():
+        if name in sys.argv[1:] or len(sys.argv) == 1:
+            part()
