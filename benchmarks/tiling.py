@@ -2,8 +2,8 @@
 
 python -m benchmarks.tiling [peers] [scan] [default]
 
-Each contestant has a process of its own. Its memory is what the work adds to the loaded model, the input and the
-output, so ours includes tracing. Its time is that of a second run, so no one's includes tracing.
+Each contestant has a process of its own. Its memory is what the work adds to the loaded model, the input and
+the output, so ours includes tracing. Its time is that of later runs, so no one's includes tracing.
 """
 
 import multiprocessing
@@ -26,7 +26,7 @@ CONTESTS = {
     "unet": (4096, 96, [128, 256, 384, 512, 640, 768, 1024, 1408]),
     "resnet": (4096, 256, [128, 256, 384, 512, 768, 1024, 1408]),
 }
-WINDOWS_TIMED = 6
+WINDOWS_TIMED, ROUNDS = 6, 3
 
 
 def build(name, path):
@@ -83,8 +83,8 @@ def ours(path, side, memory):
     model, image, results = warmed(path), image_of(side), []
     added = added_by(lambda: results.append(model.tiled(image, memory=memory, progress=False)))
     added -= sum(each.nbytes for each in results[0].values())
-    (time,) = medians(lambda: model.tiled(image, memory=memory, progress=False), rounds=3)
-    return time, added, results[0].plan.repeats
+    (time,) = medians(lambda: model.tiled(image, memory=memory, progress=False), rounds=ROUNDS)
+    return time, added, repr(results[0].plan)
 
 
 def tensorflow_on(path, window):
@@ -116,7 +116,7 @@ def theirs(engine, path, side, margin, tile):
             run(np.ascontiguousarray(image[:, y : y + window, x : x + window]))
 
     added = added_by(some)
-    return medians(some, rounds=3)[0] * len(places) / len(places[:WINDOWS_TIMED]), added, tile
+    return medians(some, rounds=ROUNDS)[0] * len(places) / len(places[:WINDOWS_TIMED]), added, tile
 
 
 def against_peers():
@@ -181,7 +181,7 @@ def whole_and_strips(path, side):
     ]
     for work in works:
         work()
-    return medians(*works, rounds=3)
+    return medians(*works, rounds=ROUNDS)
 
 
 def by_default():

@@ -28,7 +28,7 @@ from jupyter_varshape.pipeline.tiled.local import carried_out
 from jupyter_varshape.pipeline.tiled.sources import in_its_dtype, opened
 from jupyter_varshape.pipeline.tiled.tiler import Tiler
 from jupyter_varshape.spec.steps import size_after
-from jupyter_varshape.tiling.passes import as_tensor
+from jupyter_varshape.tiling.arrays import as_tensor
 
 _FILES = (bytes, str, os.PathLike)
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from jupyter_varshape.rules.tensor import Tensor
 from jupyter_varshape.tiling.layouts import regions
-from jupyter_varshape.tiling.passes import Pass, Total
+from jupyter_varshape.tiling.passes import Pass
+from jupyter_varshape.tiling.reductions import Total
 from jupyter_varshape.tiling.regions import size_of
 from jupyter_varshape.tiling.schedule import Schedule
 

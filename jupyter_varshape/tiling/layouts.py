@@ -19,7 +19,6 @@ Buffers = Callable[[Tensor, tuple[int, ...]], int]  # the bytes that reading or 
 
 _LARGEST_STRIP = 64 << 20
 _WORK_OF_A_CALL = 12_000_000  # the multiply-adds that its overhead is worth
-_POSITIONS_FOR_WEIGHTS = 256  # with fewer, reading the weights takes longer than using them
 _POOL = 1.4  # what TensorFlow's allocator holds for each byte in use
 
 
@@ -94,60 +93,56 @@ def chosen(flow: Flow, room: int, buffers: Buffers) -> Layout:
     return min((each for each in tried if each.cost <= bearable), key=lambda each: each.memory)
 
 
+class _Asked(NamedTuple):
+    """One reader is at the rows from `first` up to `last`, and goes `step` rows further each time."""
+
+    first: int
+    last: int
+    step: int
+
+
 def laid_out(flow: Flow, counts: tuple[int, ...], strip: int, buffers: Buffers) -> Layout:
     """From a strip in the middle of a tile in the middle. `strip` bounds the bytes that one call takes."""
-    wanted = regions(flow, counts, tuple(count // 2 for count in counts))
-    wanted = [
-        each if size_of(each) else first
-        for each, first in zip(wanted, regions(flow, counts, (0,) * len(counts)), strict=True)
-    ]
-    found = extents(flow, wanted)
-    asked: dict[Stage, list[tuple[int, int, int]]] = {
-        stage: [] for stage in flow.sources
-    }  # first, last, rows
-    paces, held, transient, work, calls = {}, 0.0, 0.0, 0.0, 0.0
+    found = extents(flow, regions(flow, counts, tuple(count // 2 for count in counts)))
+    asked: dict[Stage, list[_Asked]] = {stage: [] for stage in flow.sources}
+    paces: dict[Stage, Pace] = {}
+    held, transient, outside, work, calls = 0.0, 0.0, 0, 0.0, 0.0
     for stage, sources in reversed(flow.sources.items()):
         if 0 in stage.shape:
             continue
-        extent = found.get(stage) or _narrowed(stage, counts)
-        rows = stage.rows
-        start, stop = (0, 1) if rows is None else extent[rows]
+        extent, readers = found.get(stage) or _narrowed(stage, counts), asked[stage]
+        start, stop = stage.rows_of(extent)
         share = size_of(extent) / prod(stage.shape) / (stop - start)  # of one row
         row_bytes = share * prod(stage.shape) * stage.dtype.size
         most = max(int(strip / max(share * stage.transient, 2 * row_bytes)), 1)
         # A root's strips keep in step with every stride. Others are asked for a few rows more, and give them.
         most = 1 << most.bit_length() - 1 if stage in flow.roots else most + most // 2
-        least = min(most, -(-_POSITIONS_FOR_WEIGHTS // _positions(stage, extent))) if stage.has_weights else 1
-        readers = asked[stage]
         if stage in flow.roots or not readers:
-            middle = (start + stop + 1) // 2
-            readers.append((middle - 1, middle, most))
-        front = min(max(last for _, last, _ in readers) + least - 1, stop)
-        lag, request = front - min(first for first, _, _ in readers), max(count for _, _, count in readers)
-        step = min(max(request, least), most, stop - start)
-        kept = min(lag + (request if len(readers) > 1 or request > most else 0), stop - start)
-        is_free = (
-            isinstance(stage, Stored) and len(readers) > 1 and not buffers(stage.tensor, shape_of(extent))
+            readers.append(_Asked((start + stop) // 2, (start + stop) // 2 + 1, most))
+        front, asked_step = (
+            max(each.last for each in readers),
+            min(max(each.step for each in readers), stop - start),
         )
-        paces[stage] = Pace(least, most, 0 if is_free else 2 * (lag + request))
-        held += 0 if is_free else kept * row_bytes
-        part = shape_of(extent if rows is None else with_range(extent, rows, 0, step))
-        held += buffers(stage.tensor, part) / _POOL
-        transient = max(transient, step * max(share * stage.transient, 2 * row_bytes) + request * row_bytes)
+        lag, step = front - min(each.first for each in readers), min(asked_step, most)
+        request = min(max(each.last - each.first + each.step for each in readers), stop - start)
+        outside += (reading := buffers(stage.tensor, shape_of(stage.with_rows(extent, 0, step))))
+        if isinstance(stage, Stored) and not reading:  # an array, whose rows are there anyway
+            paces[stage] = Pace(stop - start, 0)
+        else:
+            paces[stage] = Pace(min(most, 2 * step), 2 * (lag + request))
+            held += min(lag + asked_step * (len(readers) > 1 or asked_step > most), stop - start) * row_bytes
+        transient = max(transient, step * share * stage.transient + request * row_bytes)
         work += share * (stop - start) * sum(stage.work.values())
         calls += (stop - start) / step
-        last_row, strip_rows = (
-            extent if rows is None else with_range(extent, rows, max(front - n, start), front)
-            for n in (1, step)
-        )
-        for source, now, more in zip(
-            sources, stage.needs(stage.widened(last_row)), stage.needs(stage.widened(strip_rows)), strict=True
-        ):
+        earlier = max(front - step, start + 1)
+        rows = (stage.widened(stage.with_rows(extent, end - 1, end)) for end in (front, earlier))
+        for source, now, then in zip(sources, *map(stage.needs, rows), strict=True):
             if size_of(now):
-                at = source.rows
-                asked[source].append((0, 1, 1) if at is None else (*now[at], shape_of(more)[at]))
+                (first, last), (_, before) = source.rows_of(now), source.rows_of(then)
+                pace = abs(last - before) * step // max(front - earlier, 1)
+                asked[source].append(_Asked(first, last, pace or step))
     tiles = prod(counts)
-    return Layout(counts, paces, round(_POOL * (held + transient)), tiles * work, tiles * calls)
+    return Layout(counts, paces, round(_POOL * (held + transient)) + outside, tiles * work, tiles * calls)
 
 
 def _narrowed(stage: Stage, counts: Sequence[int]) -> Region:
@@ -156,8 +151,3 @@ def _narrowed(stage: Stage, counts: Sequence[int]) -> Region:
     for axis, count in zip(stage.axes, counts, strict=True):
         region = region if axis is None else with_range(region, axis, 0, -(-stage.shape[axis] // count))
     return stage.widened(region)
-
-
-def _positions(stage: Stage, extent: Region) -> int:
-    """Those in one row, with the channels taken to be last."""
-    return prod(length for axis, length in enumerate(shape_of(extent)[:-1]) if axis != stage.rows)

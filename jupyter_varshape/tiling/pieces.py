@@ -184,7 +184,6 @@ class Piece(Stage):
         if not self._buffers or not (node.name in facts.in_place or node.name in facts.views):
             self._buffers.append(cutter.bytes(tensor) + self.dtype.size * cutter.scratch(node.name))
         self.work[tensor] = cutter.bytes(tensor) + cutter.multiply_adds(node.name)
-        self.has_weights |= node.name in facts.multiply_adds
         shape = self._local_shape(tensor, cuts, scales)
         copied = [edge for edge in edges if edge.reading.copies]
         if len(copied) == 1 and _only_rearranges(copied[0]):

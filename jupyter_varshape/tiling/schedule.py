@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
+from itertools import groupby
 from math import inf
 from typing import Any
 
@@ -12,21 +13,23 @@ import numpy as np
 import tensorflow as tf
 
 from jupyter_varshape.analysis.geometry.tracks import InputAxis, folded
-from jupyter_varshape.analysis.walk import Walk
-from jupyter_varshape.graph.inline import has_effect
-from jupyter_varshape.graph.nodes import Graph, Node
+from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.rewrite.settling import settled
 from jupyter_varshape.rewrite.spelling_out import spelled_out
-from jupyter_varshape.rules.tensor import DATA, Tensor
+from jupyter_varshape.rules.tensor import Tensor
 from jupyter_varshape.runtime.loaded import LoadedGraph
 from jupyter_varshape.tiling.cuts import Cutter, is_sized
 from jupyter_varshape.tiling.flow import Flow
 from jupyter_varshape.tiling.layouts import Buffers, chosen
-from jupyter_varshape.tiling.passes import Pass, Root, Whole, reduction_of
+from jupyter_varshape.tiling.passes import Pass, Whole
+from jupyter_varshape.tiling.reductions import Root
+from jupyter_varshape.tiling.weighing import Weighing
 
 # Shares of the memory: a tensor above the first is made in parts, and one below the second may be kept.
 _SHARES = [(1 / 12, 1 / 4), (1 / 24, 1 / 12), (1 / 96, 0), (0, 0)]
-_NOISE = 8 << 20  # less than this is lost in what TensorFlow itself takes
+_FOR_TRACING, _FOR_A_STAGE = 10 << 20, 700 << 10  # the functions, and the plans of their kernels
+_ARRAYS = 1.5  # what the process holds for each byte of arrays that come and go
+_NOISE = 16 << 20  # less than this is lost in what TensorFlow itself takes
 
 
 class DoesNotFit(Exception):
@@ -43,11 +46,11 @@ class Schedule:
     inputs: dict[str, Tensor]
     outputs: dict[str, Tensor]
     cutter: Cutter
-    steps: list[Pass | Whole] = field(default_factory=list)
-    last_reader: dict[Tensor, Pass | Whole] = field(default_factory=dict)
-    memory: int = 0
-    blamed: str | None = None  # for the step that takes most
-    unavoidable: int = 0  # the part of the memory that narrower bands would not save
+    steps: list[Pass | Whole]
+    last_reader: dict[Tensor, Pass | Whole]
+    memory: int
+    unavoidable: int  # the part of the memory that smaller tiles would not save
+    blamed: str | None  # the node that needs it
 
     @property
     def passes(self) -> list[Pass]:
@@ -100,10 +103,11 @@ def scheduled(
     may_keep: bool = True,
     may_be_whole: bool = True,
 ) -> Schedule:
+    """The first that fits, from holding much to holding nothing."""
     tried = []
     for large, kept in [(inf, 0)] * may_be_whole + _SHARES:
-        planner = _Planner(cutter, loaded, large * memory, kept * memory * may_keep)
-        tried.append(schedule := planner.schedule(memory, buffers))
+        weighing = Weighing(cutter, large * memory, kept * memory * may_keep)
+        tried.append(schedule := _Scheduler(cutter, weighing, loaded, buffers).within(memory))
         if schedule.memory <= memory:
             return schedule
     best = min(tried, key=lambda each: (max(each.unavoidable, memory), each.memory))
@@ -114,201 +118,112 @@ def scheduled(
     return best
 
 
-def _draws(node: Node) -> bool:
-    """Random numbers are drawn once, and kept for all who read them."""
-    return has_effect(node) and not node.bodies and not node.op.startswith(("TensorArray", "Stack"))
+class _Scheduler:
+    def __init__(self, cutter: Cutter, weighing: Weighing, loaded: LoadedGraph, buffers: Buffers) -> None:
+        self._cutter, self._weighing, self._loaded, self._buffers = cutter, weighing, loaded, buffers
+        self._outputs = {key: cutter.walk[ref] for key, ref in cutter.walk.graph.outputs.items()}
+        self._needs = cache(self._find_needs)
 
-
-class _Planner:
-    def __init__(self, cutter: Cutter, loaded: LoadedGraph, large: float, keepable: float) -> None:
-        self._cutter, self._loaded, self._large = cutter, loaded, large
-        self._walk: Walk = cutter.walk
-        nodes = self._walk.graph.nodes
-        self._operands = cache(
-            lambda tensor: [self._walk[ref] for ref in nodes[cutter.refs[tensor][0]].inputs]
+    def within(self, memory: int) -> Schedule:
+        """TensorFlow's pool never shrinks, so the most that it holds adds to the most that arrays do."""
+        cutter, jobs = self._cutter, self._jobs()
+        stages = sum(len(job.sources) if isinstance(job, Flow) else job.size for _, job in jobs)
+        tracing = min(_FOR_TRACING + _FOR_A_STAGE * stages, memory // 2)
+        held = max(_held(jobs, cutter), key=lambda each: sum(each.values()), default={})
+        fixed = tracing + round(_ARRAYS * sum(held.values()))
+        firm = [(0, self._weighing.needing_whole(max(held, key=held.__getitem__)) if held else None)]
+        steps: list[Pass | Whole] = []
+        in_pool = 0
+        for roots, job in jobs:
+            if isinstance(job, Whole):
+                steps.append(job)
+                firm.append((job.peak.bytes, job.first_reader or job.peak.at))
+                continue
+            copies = sum(2 * cutter.bytes(each) for stage in job.sources for each in stage.wholes)
+            steps.append(step := self._pass(roots, job, memory - fixed - copies))
+            firm.append((copies, firm[0][1]))
+            in_pool = max(in_pool, copies + step.layout.memory)
+        most, blamed = max(firm, key=lambda each: each[0])
+        inputs = {key: tensor for tensor, key in cutter.inputs.items()}
+        last_reader = {tensor: step for step in steps for tensor in step.wholes}
+        return Schedule(
+            inputs,
+            self._outputs,
+            cutter,
+            steps,
+            last_reader,
+            fixed + max(in_pool, most),
+            fixed + most,
+            blamed,
         )
-        self._drawn = {name for name, node in nodes.items() if name not in cutter.steered and _draws(node)}
-        changing = self._walk.graph.downstream([*self._walk.graph.inputs.values(), *self._drawn])
-        self._tensors = sorted(cutter.refs, key=cutter.place)
-        self._kept: set[Tensor] = set()
-        self._heavy = self._find_heavy()
-        if keepable:
-            self._kept = self._worth_keeping(keepable)
-            self._heavy = self._find_heavy()
-        self._fixed = (
-            nodes.keys()
-            - changing
-            - self._walk.graph.downstream(cutter.refs[each][0] for each in self._heavy)
-        )
 
-    def _find_heavy(self) -> set[Tensor]:
-        """The tensors that are large, or are made in parts from such."""
-        cutter, heavy = self._cutter, set[Tensor]()
-        for tensor in self._tensors:
-            if tensor in cutter.inputs:
-                is_heavy = cutter.bytes(tensor) > self._large
-            elif tensor.depends & DATA:
-                from_heavy = any(each in heavy and each not in self._kept for each in self._operands(tensor))
-                is_heavy = (from_heavy or cutter.bytes(tensor) > self._large) and self._root(
-                    tensor
-                ) is not None
-                is_heavy = is_heavy and not (from_heavy and reduction_of(cutter, tensor))
-            else:
-                is_heavy = cutter.bytes(tensor) > self._large and cutter.is_followed(tensor)
-            if is_heavy:
-                heavy.add(tensor)
-        return heavy
+    def _jobs(self) -> list[tuple[list[Root], Flow | Whole]]:
+        """What can be made from what is there is made in one pass, or one call. Large outputs come last."""
+        cutter, weighing, levels = self._cutter, self._weighing, dict[Tensor, int]()
 
-    def _root(self, tensor: Tensor) -> Root | None:
-        cuts = self._cutter.usable(tensor, self._cutter.natural(tensor))
-        return Root(tensor, (tensor, cuts)) if cuts else None
+        def level(tensor: Tensor) -> int:
+            return 1 + max((levels[each] for each in self._needs(tensor)), default=0)
 
-    def _is_streamed(self, tensor: Tensor) -> bool:
-        return tensor not in self._cutter.refs or (tensor in self._heavy and tensor not in self._kept)
+        wanted = [each for each in self._outputs.values() if each not in cutter.inputs]
+        for tensor in wanted:
+            folded(tensor, levels, self._needs, level)
+        read, last = {each for tensor in levels for each in self._needs(tensor)}, len(levels) + 1
+        levels |= {each: last for each in wanted if each in weighing.heavy and each not in read}
+        jobs: list[tuple[list[Root], Flow | Whole]] = []
+        for _, group in groupby(sorted(levels, key=levels.__getitem__), levels.__getitem__):
+            made = {tensor: weighing.root(tensor) for tensor in group}
+            if roots := [root for root in made.values() if root]:
+                jobs.append((roots, self._flow(roots)))
+            if others := [tensor for tensor, root in made.items() if not root]:
+                jobs.append(([], self._whole(others)))
+        passed_on = dict.fromkeys(each for each in self._outputs.values() if each in cutter.inputs)
+        if roots := [Root(each, (each, cutter.natural(each))) for each in passed_on]:
+            jobs.append((roots, self._flow(roots)))
+        return jobs
 
-    def _worth_keeping(self, keepable: float) -> set[Tensor]:
-        """Between two ops that end a pass, the least that the later passes can start from."""
-        heavy = [each for each in self._tensors if each in self._heavy and each.depends & DATA]
-        last_use = {operand: tensor for tensor in self._tensors for operand in self._operands(tensor)}
-        live: set[Tensor] = set()
-        kept: set[Tensor] = set()
-        best: tuple[int, set[Tensor]] | None = None
-        for tensor in self._tensors if heavy else ():
-            operands = [each for each in self._operands(tensor) if each in live]
-            if operands and tensor not in self._heavy and best:
-                kept |= {
-                    each
-                    for each in best[1]
-                    if self._cutter.bytes(each) <= keepable and each not in self._cutter.inputs
-                }
-                best = None
-            live -= {each for each in operands if last_use[each] is tensor}
-            if tensor in self._heavy and tensor.depends & DATA:
-                live.add(tensor)
-                size = sum(map(self._cutter.bytes, live))
-                if tensor not in self._cutter.inputs and (best is None or size <= best[0]):
-                    best = size, set(live)
-        ends = [
-            self._cutter.place(t)
-            for t in self._tensors
-            if t not in self._heavy and self._heavy.intersection(self._operands(t))
-        ]
-        outputs = [self._walk[ref] for ref in self._walk.graph.outputs.values()]
-        passes = len(ends) + any(each in self._heavy for each in outputs)
-        return {each for each in kept if passes - sum(end < self._cutter.place(each) for end in ends) > 1}
+    def _find_needs(self, tensor: Tensor) -> list[Tensor]:
+        job = self._flow([root]) if (root := self._weighing.root(tensor)) else self._whole([tensor])
+        return [each for each in job.wholes if each not in self._cutter.inputs]
 
-    def _job(self, tensor: Tensor) -> Root | None:
-        """How a pass gives all of a tensor, if one is to."""
-        if tensor in self._heavy and tensor not in self._cutter.inputs:
-            return self._root(tensor)
-        is_after = any(self._is_streamed(each) for each in self._operands(tensor))
-        return reduction_of(self._cutter, tensor) if is_after else None
+    def _whole(self, results: list[Tensor]) -> Whole:
+        return Whole(self._cutter, self._loaded, results, self._weighing.is_given)
 
-    def _flow(self, roots: Iterable[Root]) -> Flow:
-        roots = list(roots)
-        making = {root.result for root in roots if root.result is root.cut[0]}
+    def _flow(self, roots: list[Root]) -> Flow:
+        making = {root.result for root in roots if not root.axes}
 
         def is_stored(tensor: Tensor) -> bool:
-            return not self._is_streamed(tensor) and tensor not in making
+            return not self._weighing.is_streamed(tensor) and tensor not in making
 
-        return Flow(
-            self._cutter, [root.cut for root in roots], is_stored, self._fixed, self._loaded, self._constant
-        )
+        cuts = [root.cut for root in roots]
+        return Flow(self._cutter, cuts, is_stored, self._weighing.fixed, self._loaded, self._constant)
 
     def _constant(self, tensor: Tensor) -> np.ndarray:
         if tensor.value is not None:
             return np.array(tensor.value, self._cutter.dtype(tensor))
-        return Whole(self._cutter, self._loaded, [tensor], lambda _: False).run({})[tensor]  # type: ignore[no-any-return]
+        return np.asarray(Whole(self._cutter, self._loaded, [tensor], lambda _: False).run({})[tensor])
 
-    def _ends_a_whole(self, tensor: Tensor) -> bool:
-        is_drawn = self._cutter.refs[tensor][0] in self._drawn
-        return tensor in self._cutter.inputs or is_drawn or self._job(tensor) is not None
-
-    def schedule(self, memory: int, buffers: Buffers) -> Schedule:
-        cutter, graph = self._cutter, self._walk.graph
-        outputs = {key: self._walk[ref] for key, ref in graph.outputs.items()}
-        result = Schedule({key: tensor for tensor, key in cutter.inputs.items()}, outputs, cutter)
-
-        @cache
-        def needs(tensor: Tensor) -> list[Tensor]:
-            root = self._job(tensor)
-            found = (
-                self._flow([root]).wholes
-                if root
-                else Whole(cutter, self._loaded, [tensor], self._ends_a_whole).wholes
-            )
-            return [each for each in found if each not in cutter.inputs]
-
-        levels: dict[Tensor, int] = {}
-        wanted = [each for each in outputs.values() if each not in cutter.inputs]
-        for tensor in wanted:
-            folded(
-                tensor, levels, needs, lambda each: 1 + max(map(levels.__getitem__, needs(each)), default=0)
-            )
-        read = {each for tensor in levels for each in needs(tensor)}
-        last = max(levels.values(), default=0) + 1
-        levels |= {
-            each: last for each in wanted if each not in read and each in self._heavy and self._job(each)
-        }
-        streamed = {tensor for tensor, level in levels.items() if level == last}
-        copied = [
-            Root(each, (each, cutter.natural(each))) for each in outputs.values() if each in cutter.inputs
-        ]
-
-        groups: list[tuple[list[Root], list[Tensor]]] = []
-        for level in sorted({*levels.values(), last}):
-            tensors = [tensor for tensor, own in levels.items() if own == level]
-            roots = [root for tensor in tensors if (root := self._job(tensor))] + copied * (level == last)
-            groups += [(roots, []), ([], [each for each in tensors if not self._job(each)])]
-        jobs = [
-            (roots, self._flow(roots))
-            if roots
-            else (roots, Whole(cutter, self._loaded, tensors, self._ends_a_whole))
-            for roots, tensors in groups
-            if roots or tensors
-        ]
-        until = {tensor: place for place, (_, job) in enumerate(jobs) for tensor in job.wholes}
-        held: set[Tensor] = set()
-        for place, (roots, job) in enumerate(jobs):
-            made = [root.result for root in roots] if isinstance(job, Flow) else job.results
-            held |= {each for each in made if each not in streamed and each not in cutter.inputs}
-            taken = sum(
-                cutter.bytes(each) * (3 if reduction_of(cutter, each) else 1)
-                for each in held
-                if each in until
-            )
-            if isinstance(job, Flow):
-                taken += sum(2 * cutter.bytes(each) for stage in job.sources for each in stage.wholes)
-                step: Pass | Whole = (laid := self._pass(roots, job, memory - taken, buffers))
-                needed, firm = taken + laid.layout.memory, taken
-                blamed = self._blamed(held)
-            else:
-                step, peak = job, job.peak
-                needed = firm = taken - sum(map(cutter.bytes, set(made) & until.keys())) + peak.bytes
-                blamed = job.first_reader or peak.at
-            if firm > result.unavoidable:
-                result.unavoidable, result.blamed = firm, blamed
-            result.memory = max(result.memory, needed)
-            result.steps.append(step)
-            result.last_reader |= dict.fromkeys(job.wholes, step)
-            held = {each for each in held if until.get(each, -1) > place}
-        return result
-
-    def _pass(self, roots: list[Root], flow: Flow, room: int, buffers: Buffers) -> Pass:
+    def _pass(self, roots: list[Root], flow: Flow, room: int) -> Pass:
         """In one band, if that will do, the ops are best left to pad their sides by themselves."""
-        options = [Pass(flow, roots, chosen(flow, room, buffers))]
+        options = [Pass(flow, roots, chosen(flow, room, self._buffers))]
         if self._cutter.directions > 1 and all(root.cut[1][0] for root in roots):
             uncut = (None,) * (self._cutter.directions - 1)
             plain = [replace(root, cut=(root.cut[0], (root.cut[1][0], *uncut))) for root in roots]
             if set((in_one_band := self._flow(plain)).wholes) <= set(flow.wholes):
-                options.insert(0, Pass(in_one_band, plain, chosen(in_one_band, room, buffers)))
+                options.insert(0, Pass(in_one_band, plain, chosen(in_one_band, room, self._buffers)))
         return min(options, key=lambda each: (max(each.layout.memory, room), each.layout.cost))
 
-    def _blamed(self, held: set[Tensor]) -> str | None:
-        """The op that needs the largest of these tensors whole."""
-        largest = max(held, key=self._cutter.bytes, default=None)
-        readers = (
-            each for each in self._tensors if largest in self._operands(each) and not self._is_streamed(each)
-        )
-        blamed = next(readers, largest)
-        return self._cutter.refs[blamed][0] if blamed else None
+
+def _held(jobs: list[tuple[list[Root], Flow | Whole]], cutter: Cutter) -> Iterator[dict[Tensor, int]]:
+    """For each step, the bytes of the arrays that are there while it runs. A reduction gathers in doubles."""
+    until = {tensor: place for place, (_, job) in enumerate(jobs) for tensor in job.wholes}
+    held: dict[Tensor, int] = {}
+    for place, (roots, job) in enumerate(jobs):
+        made = {root.result: 3 if root.axes else 1 for root in roots}
+        made |= dict.fromkeys(job.results if isinstance(job, Whole) else (), 1)
+        held = {each: size for each, size in held.items() if until[each] >= place}
+        held |= {
+            each: count * cutter.bytes(each)
+            for each, count in made.items()
+            if each in until and each not in cutter.inputs
+        }
+        yield held

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from jupyter_varshape.rules.tensor import Tensor
 from jupyter_varshape.tiling.cuts import Cut, Cuts, axes_of, lengths
-from jupyter_varshape.tiling.regions import Region, all_of, shape_of, slices_of
+from jupyter_varshape.tiling.regions import Range, Region, all_of, shape_of, slices_of, with_range
 
 Arrays: TypeAlias = Mapping[Tensor, Any]  # the inputs and the tensors that are held whole; all can be sliced
 
@@ -35,7 +35,14 @@ class Stage:
         self.operands: list[Cut] = []
         self.wholes: list[Tensor] = []
         self.work: dict[object, int] = {}
-        self.transient, self.has_weights = 0, False
+        self.transient = 0
+
+    def rows_of(self, region: Region) -> Range:
+        """A stage that is not cut into rows has one."""
+        return (0, 1) if self.rows is None else region[self.rows]
+
+    def with_rows(self, region: Region, start: int, stop: int) -> Region:
+        return region if self.rows is None else with_range(region, self.rows, start, stop)
 
     def widened(self, region: Region) -> Region:
         """The least region that holds this one and can be computed."""

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
+from math import ceil
 from typing import NamedTuple, TypeAlias
 
 import tensorflow as tf
 
 from jupyter_varshape.tiling.flow import Flow
-from jupyter_varshape.tiling.regions import Region, hull, shape_of, size_of, with_range
+from jupyter_varshape.tiling.regions import Region, hull, shape_of, size_of
 from jupyter_varshape.tiling.stages import Arrays, Stage, cropped, integers
 
 Reader: TypeAlias = tuple[
@@ -17,11 +18,12 @@ Reader: TypeAlias = tuple[
 ]  # a stage, or None for the pass itself, and which of its operands
 _Request: TypeAlias = tuple[Stage, Reader, Region, Region]  # what is read now, and what will be next
 
+_NOTHING: Region = ((0, 0),)
+
 
 class Pace(NamedTuple):
-    """A stage computes at least `least` and at most `most` rows at a time, and keeps at most `kept`."""
+    """A stage computes at most `most` rows at a time, and keeps at most `kept`."""
 
-    least: int
     most: int
     kept: int
 
@@ -72,14 +74,15 @@ def strips(
 
 
 def _height(stage: Stage, region: Region) -> int:
-    return 1 if stage.rows is None else shape_of(region)[stage.rows]
+    start, stop = stage.rows_of(region)
+    return stop - start
 
 
 def _share(stage: Stage, region: Region, start: int, stop: int, height: int) -> Region:
-    first, last = (min(each, height) * _height(stage, region) // height for each in (start, stop))
-    if stage.rows is None:
-        return region if last > first else with_range(region, 0, 0, 0)
-    return with_range(region, stage.rows, region[stage.rows][0] + first, region[stage.rows][0] + last)
+    """The rows of a region that go with those from `start` to `stop` of the leading root's `height`."""
+    top = stage.rows_of(region)[0]
+    first, last = (top + min(each, height) * _height(stage, region) // height for each in (start, stop))
+    return stage.with_rows(region, first, last) if last > first else _NOTHING
 
 
 def _served(buffers: Mapping[Stage, _Buffer], request: _Request) -> tf.Tensor:
@@ -106,72 +109,55 @@ class _Buffer:
         self._stage, self._sources, self.extent, self._pace = stage, sources, extent, pace
         self._compute = stage.start(arrays)
         self._grain = 1 if stage.rows is None else stage.grains[stage.rows]
-        self._first = self._end = self._rows(extent)[0]
+        self._first, self._last = stage.rows_of(extent)
+        self._end = self._first
         self._chunks: deque[tuple[int, int, tf.Tensor]] = deque()
         self._next: dict[Reader, int] = {}  # the first row that each reader will still need
 
-    def _rows(self, region: Region) -> tuple[int, int]:
-        return (0, 1) if self._stage.rows is None else region[self._stage.rows]
-
-    def _region(self, start: int, stop: int) -> Region:
-        return (
-            self.extent
-            if self._stage.rows is None
-            else with_range(self.extent, self._stage.rows, start, stop)
-        )
-
     def expect(self, reader: Reader, region: Region) -> None:
         if size_of(region):
-            self._next[reader] = self._rows(region)[0]
+            self._next[reader] = self._stage.rows_of(region)[0]
         else:
             self._next.pop(reader, None)
 
     def serve(
         self, reader: Reader, region: Region, then: Region
     ) -> Generator[_Request, tf.Tensor, tf.Tensor]:
-        (start, stop), pace, last = self._rows(region), self._pace, self._rows(self.extent)[1]
-        oldest = min(
-            [start, *(row for row in self._next.values() if row >= max(start - pace.kept, self._first))]
-        )
+        stage, (most, kept) = self._stage, self._pace
+        start, stop = stage.rows_of(region)
+        oldest = min([start, *(row for row in self._next.values() if row >= max(start - kept, self._first))])
         if start < self._first or oldest > self._end:
             self._chunks.clear()
             self._first = self._end = oldest - oldest % self._grain
-        while self._end < stop:
-            rows = max(-(-(stop - self._end) // -(-(stop - self._end) // pace.most)), pace.least)
-            end = min(self._end + rows + -rows % self._grain, last)
-            self._chunks.append((self._end, end, (yield from self._made(self._end, end, last))))
+        while (missing := stop - self._end) > 0:
+            rows = ceil(missing / ceil(missing / most))
+            end = min(self._end + rows + -rows % self._grain, self._last)
+            self._chunks.append((self._end, end, (yield from self._made(self._end, end))))
             self._end = end
         parts = [
-            cropped(chunk, self._region(first, end), self._cut(region, max(first, start), min(end, stop)))
+            cropped(
+                chunk, self._region(first, end), stage.with_rows(region, max(first, start), min(end, stop))
+            )
             for first, end, chunk in self._chunks
             if first < stop and end > start
         ]
         self.expect(reader, then)
-        self._forget(max(min(self._next.values(), default=self._end), self._end - pace.kept))
-        return (
-            parts[0]
-            if len(parts) == 1
-            else tf.raw_ops.ConcatV2(values=parts, axis=integers(self._stage.rows))
-        )
+        self._forget(max(min(self._next.values(), default=self._end), self._end - kept))
+        return parts[0] if len(parts) == 1 else tf.raw_ops.ConcatV2(values=parts, axis=integers(stage.rows))
 
-    def _cut(self, region: Region, start: int, stop: int) -> Region:
-        return region if self._stage.rows is None else with_range(region, self._stage.rows, start, stop)
+    def _region(self, start: int, stop: int) -> Region:
+        return self._stage.with_rows(self.extent, start, stop)
 
-    def _made(self, start: int, stop: int, last: int) -> Generator[_Request, tf.Tensor, tf.Tensor]:
+    def _made(self, start: int, stop: int) -> Generator[_Request, tf.Tensor, tf.Tensor]:
         stage, region, parts = self._stage, self._region(start, stop), []
-        needs = stage.needs(region)
-        later = (
-            stage.needs(self._region(stop, min(2 * stop - start, last)))
-            if stop < last
-            else [((0, 0),)] * len(needs)
-        )
+        needs, later = stage.needs(region), [_NOTHING] * len(self._sources)
+        if stop < self._last:
+            later = stage.needs(self._region(stop, min(2 * stop - start, self._last)))
         for place, (source, need, then) in enumerate(zip(self._sources, needs, later, strict=True)):
-            is_empty = not size_of(need)
-            parts.append(
-                tf.zeros(shape_of(need), source.dtype)
-                if is_empty
-                else (yield source, (stage, place), need, then)
-            )
+            if size_of(need):
+                parts.append((yield source, (stage, place), need, then))
+            else:
+                parts.append(tf.zeros(shape_of(need), source.dtype))
         return self._compute(region, parts)
 
     def _forget(self, row: int) -> None:

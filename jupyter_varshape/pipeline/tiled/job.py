@@ -22,7 +22,6 @@ from jupyter_varshape.tiling.schedule import DoesNotFit, Schedule, cutter_for, s
 
 Buffers = Callable[[str, tuple[int, ...]], int]  # the bytes that a region of an input or an output takes
 
-_FOR_TRACING = 48 << 20  # the functions, and the plans of their kernels
 _BYTES_TO_COUNT = 32  # for each value of a strip whose percentiles are sought
 
 
@@ -85,12 +84,8 @@ class Job:
         passes = [each for schedule in schedules for each in schedule.passes]
         tiles = max((prod(each.layout.counts) for each in passes), default=1)
         strips = max((each.strips for each in passes), default=1)
-        memory = max(each.memory for each in schedules) + self._reserve
+        memory = max(each.memory for each in schedules)
         return Plan(tiles, strips, len(passes), self.schedule.repeats, memory)
-
-    @property
-    def _reserve(self) -> int:
-        return min(_FOR_TRACING, self._memory // 3)
 
     def _scheduled(self, graph: Graph, writing: Buffers) -> Schedule:
         graph = assemble(graph.nodes, graph.inputs, graph.outputs)
@@ -105,9 +100,9 @@ class Job:
             return read + sum(writing(key, shape) for key, each in outputs if each is tensor)
 
         try:
-            return scheduled(cutter, self._loaded, self._memory - self._reserve, buffers, *self._choices)
+            return scheduled(cutter, self._loaded, self._memory, buffers, *self._choices)
         except DoesNotFit as failure:
-            needed = bytes_text(failure.needed + self._reserve)
+            needed = bytes_text(failure.needed)
             if failure.node is None:
                 raise self._refusal(f"Even its smallest tiles take {needed}.") from None
             layer = place_of(failure.node) or self._pipeline.analysis.layer_of(failure.node)
