@@ -61,7 +61,9 @@ def _require_polymorphic_shapes(op: Op, shapes: Sequence[Shape], texts: Sequence
         raise UndecidedError("its jax2tf module does not say which of its open sizes it takes")
     variables = _solved(op, zip(chain(*written), chain(*shapes), strict=True))
     for text in dict.fromkeys(found[1] for text in texts if (found := _CONSTRAINT.search(text))):
-        op.require(substitute(_formula(text), variables), "its jax2tf module needs {0}", text)
+        if not symbols_of(constraint := _formula(text)) <= variables.keys():
+            raise UndecidedError(f"its jax2tf module asks for {text}, which is not about its inputs")
+        op.require(substitute(constraint, variables), "its jax2tf module needs {0}", text)
 
 
 def _solved(op: Op, axes: Iterable[tuple[Dim, Dim]]) -> dict[Expr, Dim]:

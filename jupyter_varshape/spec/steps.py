@@ -15,6 +15,7 @@ _HIGHEST_RATE = 1_000_000
 
 PerChannel = float | tuple[float, ...]
 Size = tuple[Any, Any]  # a height and a width: numbers, or formulas
+_MOST_PIXELS = 2**31 - 1  # along an axis, as TensorFlow counts them in int32
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class _BaseStep:
             value = getattr(self, name)
             if type(value) is not int or value < 1:
                 raise self._error(f"needs a whole number of pixels, 1 or more, for {name}, not {value!r}")
+            if value > _MOST_PIXELS:
+                raise self._error(f"takes at most {_MOST_PIXELS:,} pixels for {name}, not {value:,}")
 
     def _require_choice(self, name: str, choices: Sequence[object]) -> None:
         if (value := getattr(self, name)) not in choices:
