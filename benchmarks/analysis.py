@@ -61,6 +61,30 @@ def against_openvino():
     print_table(header, further)
 
 
+FIRST_LOADS = [
+    (
+        "import pandas, jupyter_varshape as vs",
+        "m = vs.load(path, '(N, H?, W?, 3)'); str(m.sizes('H')), m.summary, m.table()",
+    ),
+    ("import openvino as ov; core = ov.Core()", "core.read_model(path).reshape([1, 256, 320, 3])"),
+]
+
+
+def first_in_a_process():
+    """Imports aside. Ours builds the spec's grammar, and OpenVINO loads its reader."""
+
+    def milliseconds(path, imports, work):
+        script = f"{imports}; import sys, time; path = sys.argv[1]; start = time.perf_counter()\n{work}\n"
+        script += "print(1e3 * (time.perf_counter() - start))"
+        return min(float(subprocess.check_output([sys.executable, "-c", script, path])) for _ in range(3))
+
+    rows = []
+    for name in MODELS:
+        ours, theirs = (milliseconds(keras_export(name), *each) for each in FIRST_LOADS)
+        rows.append([name, ours, theirs, theirs / ours])
+    print_table(["a process's first load", "ms", "OpenVINO ms", "times faster"], rows)
+
+
 def whole_process():
     def command(*words):
         return lambda: subprocess.run(words, check=True, capture_output=True)
@@ -110,5 +134,6 @@ def growth():
 
 if __name__ == "__main__":
     against_openvino()
+    first_in_a_process()
     whole_process()
     growth()

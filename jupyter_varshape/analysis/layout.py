@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import TypeAlias
@@ -46,8 +47,26 @@ def layouts_in_graph(graph: Graph, ranks: Mapping[str, int]) -> dict[str, str]:
 
     if shapes:
         others = {key: numbered(key, graph.nodes[name].attr("shape")) for key, name in graph.inputs.items()}
-        Walk(graph, others | shapes, partial(Facts, on_map=on_map), {"TensorListFromTensor": unstack})
+        Walk(
+            _weights_late(graph),
+            others | shapes,
+            partial(Facts, on_map=on_map),
+            {"TensorListFromTensor": unstack},
+        )
     return found
+
+
+def _weights_late(graph: Graph) -> Graph:
+    """A file lists all variables first, and a walk that stops at the first layer needs few of them."""
+    late = {name: node for name, node in graph.nodes.items() if node.op == "VarHandleOp"}
+    nodes = {}
+    for name, node in graph.nodes.items():
+        if node.op != "VarHandleOp":
+            for source, _ in node.inputs:
+                if source in late:
+                    nodes[source] = late.pop(source)
+            nodes[name] = node
+    return replace(graph, nodes=nodes | late)
 
 
 def unbatched_layouts(graph: Graph, saved: Mapping[str, SavedShape], keys: Iterable[str]) -> dict[str, str]:

@@ -14,7 +14,7 @@ from jupyter_varshape.rules.op import FailedError, Op
 from jupyter_varshape.rules.registry import RULES, Result, Rule
 from jupyter_varshape.rules.tensor import DATA, SIZES, Shape, Tensor
 from jupyter_varshape.symbolic.conditions import at_least
-from jupyter_varshape.symbolic.expr import Expr
+from jupyter_varshape.symbolic.expr import Dim, Expr
 from jupyter_varshape.symbolic.terms import UndecidedError
 
 MAX_STEPS = 5_000_000
@@ -72,7 +72,7 @@ class Walk:
 
     def _pass(self, shapes: Mapping[str, Shape | None], facts: Facts) -> None:
         self.facts, self._steps = facts, 0
-        self._filled: set[Shape | None] = {None}
+        self._filled: set[Shape | Dim | None] = {None}
         self._in_loops: dict[str, list[Tensor]] = {}
         self.tensors = self._run(self.graph, [Tensor(shapes[key], DATA) for key in self.graph.inputs], None)
         for name, outputs in self._in_loops.items():
@@ -160,11 +160,11 @@ class Walk:
             for size in shape:
                 if not isinstance(size, int | Expr):
                     raise TypeError(f"{size!r} is not a size")
-                if isinstance(size, Expr) or not self.facts.strict:
+                if (isinstance(size, Expr) or not self.facts.strict) and size not in self._filled:
                     reason = "its output is empty, with a {noun} of 0"
                     op.require(at_least(size, 1), reason, size, kind="suspect", cause="small")
             if self.facts.guard is True and not op.outer:
-                self._filled.add(shape)
+                self._filled.update([shape, *shape])
 
     def _only_parts(self) -> frozenset[str]:
         """The nodes that lead nowhere but into a concatenation along an axis that can be empty."""

@@ -148,14 +148,14 @@ class Table:
                     if name not in seen:
                         seen.add(name)
                         pending.append(node := nodes[name])
-                        if node.op in holders and tensors.get(name):
-                            shape = lengths_of((tensors[name][0].handle or tensors[name][0]).shape)
+                        if node.op in holders and tensors.get(name) and "float" in node.attr("dtype"):
+                            shape = (tensors[name][0].handle or tensors[name][0]).shape
                             if (
                                 shape is not None
                                 and (shape or has_variables)
-                                and "float" in node.attr("dtype")
+                                and Expr not in map(type, shape)
                             ):
-                                total += prod(size or 0 for size in shape)
+                                total += prod(shape)  # type: ignore[assignment]
             counts.append(total)
         return counts
 

@@ -110,10 +110,11 @@ def _layer_names(scopes: Iterable[str], fed: set[str], nodes: Container[str]) ->
         shared += 1
     # Some versions of Keras 3 append _1 to every scope.
     suffixed = bool(root and used) and all(re.search(r"_\d+$", part) for p in [[root], *used] for part in p)  # type: ignore[arg-type]
-    return {
-        scope: "/".join(part.removesuffix("_1") if suffixed else part for part in path[shared:])
-        for scope, path in paths.items()
+    names = {
+        path: "/".join([part.removesuffix("_1") for part in path[shared:]] if suffixed else path[shared:])
+        for path in set(paths.values())
     }
+    return {scope: names[path] for scope, path in paths.items()}
 
 
 def _has_a_layer_below(scope: str, nodes: Container[str]) -> bool:
@@ -126,7 +127,7 @@ def _is_internal(parts: Sequence[str], nodes: Container[str]) -> bool:
 
 
 def _outside_internals(scope: str, root: str | None, nodes: Container[str]) -> tuple[str, ...]:
-    while _CONTROL.search(scope.rpartition("/")[0]) and scope in nodes:  # an op's own Switch or Enter
+    while scope in nodes and _CONTROL.search(scope.rpartition("/")[0]):  # an op's own Switch or Enter
         scope = scope.rpartition("/")[0]
     parts = _CONTROL.sub("", scope).split("/") if scope else []
     start = int(parts[:1] == [root])

@@ -61,6 +61,9 @@ class Node:
         return found
 
     def dtype(self, index: int = 0) -> str:
+        first = self.definition.outputs[0] if self.definition and self.definition.outputs else None
+        if first and not index and first.type_attr and not first.number_attr:
+            return self.attr(first.type_attr)  # type: ignore[no-any-return]
         outputs = self.outputs()
         return outputs[index][2] if index < len(outputs) else "unknown"
 

@@ -178,7 +178,9 @@ SAME = Same()
 
 def same_padding(length: Dim, span: Dim, stride: int) -> Dim:
     """What SAME padding puts in front."""
-    return maximum(span - 1 - (length - 1) % stride, 0) // 2 if stride > 1 else (span - 1) // 2
+    if stride == 1 or span in (1, 2):
+        return (span - 1) // 2
+    return maximum(span - 1 - (length - 1) % stride, 0) // 2
 
 
 def kept(axes: Any) -> list[AxisMap | None]:

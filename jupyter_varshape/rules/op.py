@@ -30,7 +30,18 @@ class FailedError(Exception):
 class Op:
     """One object serves a whole walk, so a rule must not keep it."""
 
-    __slots__ = ("counted", "depends", "facts", "measures", "node", "outer", "stated", "tensors", "walk")
+    __slots__ = (
+        "_order",
+        "counted",
+        "depends",
+        "facts",
+        "measures",
+        "node",
+        "outer",
+        "stated",
+        "tensors",
+        "walk",
+    )
     node: Node
     tensors: list[Tensor]
     depends: int
@@ -44,6 +55,7 @@ class Op:
         self.facts, self.walk = facts, walk
         self.outer = outer  # the loop or branch that this op is inside of, which takes the blame
         self.tensors, self.stated, self.measures, self.counted = [], (), 0, ()
+        self._order: tuple[Node | None, bool] = None, False
 
     def attr(self, name: str, default: Any = None) -> Any:
         return self.node.attr(name, default)
@@ -57,7 +69,10 @@ class Op:
 
     @property
     def channels_first(self) -> bool:
-        return self.attr("data_format", "").startswith("NC")  # type: ignore[no-any-return]
+        node, known = self._order
+        if node is not self.node:  # a rule asks several times
+            self._order = _, known = self.node, self.node.attr("data_format", "").startswith("NC")
+        return known
 
     def to_nhwc(self, items: Sequence[Item]) -> tuple[Item, ...]:
         """Something given per axis in the op's `data_format`, with channels last. For any rank."""

@@ -47,9 +47,9 @@ _EXAMPLES = {
 
 
 @cache
-def _parser() -> Lark:
+def _parser(kind: str) -> Lark:
     grammar = Path(__file__).with_name("grammar.lark").read_text("utf-8")
-    return Lark(grammar, parser="lalr", start=list(_EXAMPLES), propagate_positions=True)
+    return Lark(grammar, parser="lalr", start=kind, propagate_positions=True)
 
 
 def parse(text: str) -> Spec:
@@ -127,7 +127,7 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
 
     def build(self, kind: str, source: str) -> Any:
         try:
-            return self.transform(_parser().parse(source, start=kind))
+            return self.transform(_parser(kind).parse(source))
         except UnexpectedInput as error:
             ended = isinstance(error, UnexpectedToken) and error.token.type == "$END"
             at = len(source) if ended else error.pos_in_stream or 0

@@ -128,6 +128,12 @@ def from_linear(constant: int, terms: Mapping[Expr, int]) -> Dim:
 def _add(left: Dim, right: Dim, scale: int) -> Dim:
     if right == 0:
         return left
+    if type(right) is int and isinstance(left, Expr):  # the usual case, in which the terms stay in order
+        constant, *rest = left.args if left.op == "sum" else (0, 1, left)
+        constant += scale * right
+        return (
+            rest[1] if not constant and rest[0] == 1 and len(rest) == 2 else Expr.make("sum", constant, *rest)
+        )
     constant, terms = linear(left)
     other_constant, others = linear(right)
     for term, coefficient in others.items():

@@ -92,8 +92,11 @@ class Composition:
             return merged([*self._loops[origin.loop][origin.place]], origin.node)
         if origin.stated is POINTWISE:
             first, *others = [each for each in origin.operands if each.depends & _MOVING] or [tensor]
-            if not others and first.shape == tensor.shape and first is not tensor and not first.is_formula:
-                return self._done[first]
+            alike = [each for each in (first, *others) if each.shape == tensor.shape and not each.is_formula]
+            if first is not tensor and len(alike) > len(others):
+                own = self._done[first]
+                if all(self._done[each] is own for each in others):  # as in x * sigmoid(x)
+                    return own
         new = lengths(tensor)
         strands: list[Strand] = []
         counted = set(origin.counts) if origin.stated else set(range(len(new)))
@@ -120,7 +123,7 @@ class Composition:
         if source.shape is None:
             counted.update(range(len(new)))
             return [each.read_whole(node) if each.digits else each for each in strands]
-        if reading.maps == "pointwise" and (old == new or not strands):
+        if (reading.maps == "pointwise" and (old == new or not strands)) or not (strands or reading.maps):
             return strands
         if reading.maps == "regrouped":
             counted.update(range(len(new)))
@@ -147,7 +150,8 @@ class Composition:
                 yield Strand(name, Track(node, 1, map=Sized(of_sizes + (symbol,) * (of_sizes != values))))
 
     def _names_in(self, length: Dim) -> list[str]:
-        return [each.args[0] for each in symbols_of(length) if each.args[0] in self._names]
+        symbols = length.symbols if isinstance(length, Expr) else ()
+        return [each.args[0] for each in symbols if each.args[0] in self._names]
 
     def _blanks(self, strands: list[Strand], origin: Origin, shape: Shape, counted: set[int]) -> list[Strand]:
         """Every axis whose length follows from a size has a strand of that size."""

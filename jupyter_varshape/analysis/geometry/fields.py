@@ -47,8 +47,9 @@ class _Bounds(NamedTuple):
 
 
 def with_numbers(along: AnyMap, sizes: Mapping[Expr, Dim]) -> AnyMap:
-    values: dict[str, Any] = {each.name: getattr(along, each.name) for each in fields(along)}
-    return replace(along, **{name: substitute(value, sizes) for name, value in values.items()})
+    values = ((each.name, getattr(along, each.name)) for each in fields(along))
+    numbers: dict[str, Any] = {name: substitute(each, sizes) for name, each in values if type(each) is Expr}
+    return replace(along, **numbers)
 
 
 class Fields:
@@ -97,6 +98,8 @@ class Fields:
             return source._replace(stride=0) if isinstance(along, Reduced) else source
         if not all(type(each) is int for each in along.formulas):
             along = with_numbers(along, self._sizes)
+        if isinstance(along, Window) and len(source.ends) == 1:  # alike at every position and every length
+            return _Bounds([source.over(*along.reads(0, 0, 0))], source.stride * along.stride)
         lengths = self._length(track.sources[0]), self._length(track)
         ratio = along.ratio(*lengths)
         if isinstance(along, Resampled):

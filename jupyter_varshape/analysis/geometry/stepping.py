@@ -48,7 +48,7 @@ class Stepping:
             return _WHOLE
         is_as_long = old[axis] == new[to]
         if isinstance(given, Aligned):
-            if is_as_long or self.proves(equal(old[axis], new[to])):
+            if is_as_long or (old[axis] != 1 and self.proves(equal(old[axis], new[to]))):
                 return Same(to=to)
             return Picked(0) if old[axis] == 1 else _WHOLE
         for formula in given.formulas:
@@ -68,6 +68,11 @@ class Stepping:
 
     def mapped(self, strand: Strand, node: Node, maps: Sequence[AxisMap], old: Shape, new: Shape) -> Strand:
         """`maps` are settled."""
+        if (axis := strand.axis) is not None and axis < len(maps) and maps[axis].to in (None, axis):
+            if type(maps[axis]) is Same:  # these two are what nearly every layer comes to
+                return strand
+            if type(maps[axis]) is Window:
+                return strand.then(node, maps[axis], new[axis], strand.digits)
         if strand.within:
             strand, maps = self._through_its_span(strand, node, maps, old, new)
         moved, acting = [], []

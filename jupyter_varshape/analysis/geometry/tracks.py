@@ -6,7 +6,7 @@ way, as a graph in one dimension. Each question about positions is a fold over t
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, MutableMapping
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -110,8 +110,10 @@ class Strand(NamedTuple):
 Strands: TypeAlias = tuple[Strand, ...]
 
 
-def merged(strands: Iterable[Strand], node: Node) -> Strands:
+def merged(strands: Sequence[Strand], node: Node) -> Strands:
     """Those that lie alike become one."""
+    if len({each.name for each in strands}) == len(strands) and all(each.digits for each in strands):
+        return tuple(strands)
     alike: dict[tuple[Any, ...], dict[Track, None]] = {}
     for name, track, digits, within in strands:
         alike.setdefault((name, digits, within), {})[track] = None
@@ -140,12 +142,14 @@ def folded(
     """`make` for `root` and all that it comes from, each once and after its sources. No depth is too deep."""
     pending = [root]
     while pending:
-        if (key := pending[-1]) in done:
-            pending.pop()
-        elif missing := [source for source in sources(key) if source not in done]:
-            pending += missing
-        else:
-            done[pending.pop()] = make(key)
+        if (key := pending[-1]) not in done:
+            for source in sources(key):
+                if source not in done:
+                    pending.append(source)
+            if pending[-1] is not key:
+                continue
+            done[key] = make(key)
+        pending.pop()
     return done[root]
 
 
