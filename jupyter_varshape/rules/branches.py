@@ -47,7 +47,10 @@ def either(op: Op, test: Truth, first: Tensor, second: Tensor) -> Tensor:
         )
 
     def size(a: Dim, b: Dim) -> Dim:
-        return a if a == b else choose(test, a, b) if declared else op.data_size()
+        if a == b or not declared:
+            return a if a == b else op.data_size()
+        # A branch that pads where one of the sizes is odd has the right length for even ones too.
+        return a if negate(equal(a, b)) in (test.args if test.op == "or" else [test]) else choose(test, a, b)
 
     def shape(a: Shape | None, b: Shape | None) -> Shape | None:
         return a or b if a is None or b is None else tuple(map(size, a, b))

@@ -56,3 +56,12 @@ def test_float_conditions_that_no_size_breaks_are_not_spelled_out():
     function = tf.function(lambda x: layer(x), input_signature=[tf.TensorSpec([None, None, None, 3])])
     assert vs.load(function, "(N, H?, W?, 3)").summary == "Accepts any H and W (exact up to 512)"
     assert all(runs(function, tf.ones([1, h, w, 3])) for h in (1, 2, 7, 300) for w in (1, 3, 300))
+
+
+def test_branches_that_pad_odd_sizes_come_to_plain_bounds():
+    def similarity(x):
+        return tf.image.ssim_multiscale(x, x * 0.9, 1.0, (0.3, 0.3, 0.4), 3)
+
+    function = tf.function(similarity, input_signature=[tf.TensorSpec([1, None, None, 1])])
+    assert vs.load(function, "(1, H?, W?, 1)").summary == "Accepts H and W of 9 and up"
+    assert [runs(function, tf.ones([1, h, 10, 1])) for h in (8, 9)] == [False, True]
