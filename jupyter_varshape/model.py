@@ -9,14 +9,14 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal
 
 from jupyter_varshape.analysis.accepted import Axis
-from jupyter_varshape.analysis.analysis import Analysis
 from jupyter_varshape.analysis.geometry.fields import Field
 from jupyter_varshape.analysis.lengths import Lengths
 from jupyter_varshape.analysis.memory.budget import Amount, budget
-from jupyter_varshape.analysis.memory.needs import MemoryNeeds
 from jupyter_varshape.bridge.importing import import_tensorflow
 from jupyter_varshape.errors import ModelError
+from jupyter_varshape.explain.answers import Answers
 from jupyter_varshape.explain.explanation import Verdict
+from jupyter_varshape.explain.memory_needs import MemoryNeeds
 from jupyter_varshape.explain.table import Row, as_frame
 from jupyter_varshape.formats.dtypes import exact_dtypes, first_sample
 from jupyter_varshape.formats.reading import is_current
@@ -76,7 +76,7 @@ class Model:
         self._recipe: Recipe = recipe.anchored()
         self._typed: dict[tuple[tuple[str, str], ...], Model | None] = {(): None}
         self.name: str = self.source.name
-        self.analysis: Analysis = self._rewriting.analysis
+        self.analysis: Answers = self._rewriting.analysis
         self._accepted, self._step_notes = self.analysis.accepted, step_notes(self.analysis)
         self.memory_needs = MemoryNeeds(self.analysis, lambda: rewriting.graph)
         if recipe.running != Recipe(None).running:

@@ -6,9 +6,9 @@ from itertools import chain, combinations
 import numpy as np
 import tensorflow as tf
 
-from jupyter_varshape.analysis.analysis import Analysis
 from jupyter_varshape.analysis.declaration import Declaration, DeclaredInput
 from jupyter_varshape.analysis.walk import Walk
+from jupyter_varshape.explain.answers import Answers
 from jupyter_varshape.formats.reading import read
 from jupyter_varshape.rules.facts import Facts
 from jupyter_varshape.spec.declarations import Spec
@@ -79,7 +79,7 @@ def analyse(flat, shapes):
         key: DeclaredInput(each, (None,) * len(each), tuple(range(len(each)))) for key, each in shapes.items()
     }
     axes = sorted(symbols_of(*chain(*shapes.values())), key=str)
-    return Analysis(flat, Declaration(Spec(), inputs, set(axes), dict.fromkeys(axes)))
+    return Answers(flat, Declaration(Spec(), inputs, set(axes), dict.fromkeys(axes)))
 
 
 def walk_of_case(analysis, sizes):

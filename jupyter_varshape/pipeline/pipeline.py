@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, Self
 
 import tensorflow as tf
 
-from jupyter_varshape.analysis.analysis import Analysis
 from jupyter_varshape.data.decoder import Decoder
 from jupyter_varshape.data.prepared import is_prepared
 from jupyter_varshape.errors import InputError, ShapeError
+from jupyter_varshape.explain.answers import Answers
 from jupyter_varshape.pipeline.axis_ops import shape_of, squeeze
 from jupyter_varshape.pipeline.finish.crops import cropped
 from jupyter_varshape.pipeline.finish.original import Original, Route
@@ -49,7 +49,7 @@ class Pipeline:
     `inputs` are all the network's, and `supplied` those that are no constants. `outputs` are as they end.
     """
 
-    def __init__(self, analysis: Analysis, resolver: Resolver, step_notes: Sequence[str]) -> None:
+    def __init__(self, analysis: Answers, resolver: Resolver, step_notes: Sequence[str]) -> None:
         self.analysis, self.resolver, self.inputs = analysis, resolver, Inputs(analysis.inputs)
         self.fitter = cache(partial(Fitter, analysis, self.inputs))
         self.padded = PaddedBatches(analysis, resolver, self.inputs)

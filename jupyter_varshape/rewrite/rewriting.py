@@ -9,9 +9,9 @@ from dataclasses import replace
 from functools import cached_property
 
 from jupyter_varshape.analysis.accepted import Sizes
-from jupyter_varshape.analysis.analysis import Analysis
 from jupyter_varshape.analysis.declaration import Declaration
 from jupyter_varshape.errors import VarshapeError
+from jupyter_varshape.explain.answers import Answers
 from jupyter_varshape.explain.summary import notes
 from jupyter_varshape.explain.wording import joined
 from jupyter_varshape.formats.evidence import Evidence
@@ -37,9 +37,9 @@ class Rewriting:
     ) -> None:
         self._saved, self._declared, self._evidence = saved, declared, evidence
         self._taps: list[Sequence[str]] = []
-        self._adapted: dict[tuple[str, ...], Analysis | None] = {}
+        self._adapted: dict[tuple[str, ...], Answers | None] = {}
         graph, layers, self._reshaped = reshape(saved, declared, name_layers(saved), evidence)
-        self.analysis = Analysis(graph, declared, (), layers, self._advice)
+        self.analysis = Answers(graph, declared, (), layers, self._advice)
         for names in taps:
             self._cut(names)
 
@@ -55,7 +55,7 @@ class Rewriting:
     def _cut(self, names: Sequence[str]) -> None:
         whole, declared = self.analysis, _without_outputs(self._declared)
         self._taps, self._adapted = [*self._taps, names], {}
-        self.analysis = Analysis(cut(whole, names), declared, whole.global_pools, whole.layers, self._advice)
+        self.analysis = Answers(cut(whole, names), declared, whole.global_pools, whole.layers, self._advice)
 
     def _advice(self, sizes: Sizes) -> str | None:
         """Offers `adapt` lines, but only ones that have been seen to make this size work."""
@@ -72,7 +72,7 @@ class Rewriting:
             layers += (verdict.layer,)
         return None
 
-    def _with_adapted(self, layers: tuple[str, ...]) -> Analysis | None:
+    def _with_adapted(self, layers: tuple[str, ...]) -> Answers | None:
         if layers not in self._adapted:
             spec = self._declared.spec
             spec = replace(spec, adapt=spec.adapt | dict.fromkeys(layers, Place("", 0)))

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from jupyter_varshape.analysis.analysis import Analysis
 from jupyter_varshape.errors import InputError
+from jupyter_varshape.explain.answers import Answers
 from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.graph.prune import assemble
 
 
-def cut(analysis: Analysis, names: Sequence[str]) -> Graph:
+def cut(analysis: Answers, names: Sequence[str]) -> Graph:
     """A graph whose outputs are these rows of the table, of layers or of ops."""
     if not names:
         raise InputError('Name the layers to return, as in model.tap("pool3").')

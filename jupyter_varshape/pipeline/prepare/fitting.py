@@ -7,9 +7,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from jupyter_varshape.analysis.analysis import Analysis
 from jupyter_varshape.analysis.size_choice import choose_size
 from jupyter_varshape.errors import InputError
+from jupyter_varshape.explain.answers import Answers
 from jupyter_varshape.pipeline import axis_ops
 from jupyter_varshape.pipeline.finish.crops import Crop, crops_at
 from jupyter_varshape.pipeline.formulas import ON_TENSORS, evaluate
@@ -35,7 +35,7 @@ class Fit:
 class Fitter:
     """Moves the ? axes of a model's inputs by one `method` of `on_mismatch`."""
 
-    def __init__(self, analysis: Analysis, inputs: Inputs, method: str) -> None:
+    def __init__(self, analysis: Answers, inputs: Inputs, method: str) -> None:
         self._analysis, self._inputs, self._method = analysis, inputs, method
         movable = frozenset() if method == "error" else analysis.varying - inputs.symbols_on("C")
         if method == "resize":

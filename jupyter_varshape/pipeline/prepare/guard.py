@@ -5,14 +5,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from jupyter_varshape.analysis.analysis import Analysis
+from jupyter_varshape.explain.answers import Answers
 from jupyter_varshape.pipeline.formulas import evaluate
 from jupyter_varshape.pipeline.inputs import Inputs
 from jupyter_varshape.symbolic.printing import show_shape
 
 
 def guarded(
-    analysis: Analysis, ports: Inputs, inputs: Mapping[str, Any], given: Mapping[str, Any]
+    analysis: Answers, ports: Inputs, inputs: Mapping[str, Any], given: Mapping[str, Any]
 ) -> dict[str, tf.Tensor]:
     """The inputs, available only once their sizes have been found acceptable. A refusal quotes `given`."""
     ranked = {name: port.shape for name, port in ports.items() if port.shape is not None}

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from jupyter_varshape.analysis.accepted import Sizes
-from jupyter_varshape.analysis.analysis import Analysis
 from jupyter_varshape.analysis.port import Port
 from jupyter_varshape.data.file_axes import axes_taken
 from jupyter_varshape.errors import SpecError
+from jupyter_varshape.explain.answers import Answers
 from jupyter_varshape.explain.table import Row
 from jupyter_varshape.pipeline.inputs import Inputs
 from jupyter_varshape.pipeline.outputs import postprocessing
@@ -30,7 +30,7 @@ from jupyter_varshape.spec.steps import (
 from jupyter_varshape.symbolic.printing import show_shape
 
 
-def with_step_rows(analysis: Analysis, level: str, given: Sizes) -> tuple[dict[str, list[Any]], Sizes]:
+def with_step_rows(analysis: Answers, level: str, given: Sizes) -> tuple[dict[str, list[Any]], Sizes]:
     """The table's columns with the steps in front and behind, and the sizes that it is for."""
     columns, sizes = analysis.columns(level, given)
     before, after = [], list(_output_rows(analysis, sizes))
@@ -49,7 +49,7 @@ def _row(name: object, kind: str, formulas: Any, shape: Any) -> Row:
     return Row(str(name), kind, show_shape(formulas), shape, 0, 0, 0, "")
 
 
-def _output_rows(analysis: Analysis, sizes: Sizes) -> Iterator[Row]:
+def _output_rows(analysis: Answers, sizes: Sizes) -> Iterator[Row]:
     for name, how in postprocessing(analysis).items():
         runs = analysis.verdict(sizes).status != "fails"
         formulas, shape = analysis.outputs[name].shape, analysis.output_shapes(sizes)[name] if runs else None
@@ -90,7 +90,7 @@ def _image_rows(declared: Sequence[Step], port: Port, fed: Sequence[int]) -> lis
     return rows
 
 
-def step_notes(analysis: Analysis) -> list[str]:
+def step_notes(analysis: Answers) -> list[str]:
     """What looks wrong with the steps. Those that cannot work with this model raise."""
     postprocessing(analysis)
     if not analysis.steps:
@@ -117,7 +117,7 @@ def step_notes(analysis: Analysis) -> list[str]:
     return notes
 
 
-def _stepped_input(analysis: Analysis) -> tuple[str, Port]:
+def _stepped_input(analysis: Answers) -> tuple[str, Port]:
     inputs = Inputs(analysis.inputs)
     name = inputs.stepped
     is_sound = name is not None and "H" not in str(axes_taken(inputs[name])[0])

@@ -8,8 +8,8 @@ from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
-from jupyter_varshape.analysis.memory.needs import MemoryNeeds
 from jupyter_varshape.errors import ShapeError, VarshapeError
+from jupyter_varshape.explain.memory_needs import MemoryNeeds
 from jupyter_varshape.explain.quantities import bytes_text
 from jupyter_varshape.explain.wording import size_text
 from jupyter_varshape.graph.nodes import Graph

@@ -10,10 +10,10 @@ from math import prod
 import tensorflow as tf
 
 from jupyter_varshape.analysis.memory.budget import budget, parse_amount
-from jupyter_varshape.analysis.memory.needs import MemoryNeeds
 from jupyter_varshape.bridge import private
 from jupyter_varshape.data.lazy import LazyArray
 from jupyter_varshape.errors import ShapeError
+from jupyter_varshape.explain.memory_needs import MemoryNeeds
 from jupyter_varshape.pipeline.inputs import ShapeKey
 from jupyter_varshape.pipeline.pipeline import Pipeline
 from jupyter_varshape.pipeline.tiled.destinations import Destinations

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from functools import cached_property, partial
 
 from jupyter_varshape.analysis.accepted import MAX_SIZE, Sizes
-from jupyter_varshape.analysis.analysis import Analysis
 from jupyter_varshape.analysis.judge import Finding
 from jupyter_varshape.analysis.memory.peak import Peak, PeakFormula
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.errors import InputError, ModelError, ShapeError
+from jupyter_varshape.explain.answers import Answers
 from jupyter_varshape.explain.quantities import bytes_text
 from jupyter_varshape.explain.wording import size_text
 from jupyter_varshape.graph.nodes import Graph
@@ -24,7 +24,7 @@ _LONGEST_DIAGONAL = 1 << 16
 class MemoryNeeds:
     """`running` gives the graph that runs, with inputs in the user's layout. Peaks are put down to layers."""
 
-    def __init__(self, analysis: Analysis, running: Callable[[], Graph]) -> None:
+    def __init__(self, analysis: Answers, running: Callable[[], Graph]) -> None:
         self._analysis, self._accepted, self._running = analysis, analysis.accepted, running
 
     @cached_property
