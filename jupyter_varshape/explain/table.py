@@ -148,7 +148,7 @@ class Table:
                     if name not in seen:
                         seen.add(name)
                         pending.append(node := nodes[name])
-                        if node.op in holders and tensors.get(name) and "float" in node.attr("dtype"):
+                        if node.op in holders and tensors.get(name) and "float" in node.attr("dtype", ""):
                             shape = (tensors[name][0].handle or tensors[name][0]).shape
                             if (
                                 shape is not None
