@@ -105,6 +105,10 @@ ON_IMAGES = {
     "by corners": lambda x: tf.compat.v1.image.resize_bilinear(x, 2 * tf.shape(x)[1:3], align_corners=True),
     "nearest by corners": lambda x: tf.compat.v1.image.resize_nearest_neighbor(x, [9, 5], align_corners=True),
     "contrast": lambda x: tf.image.adjust_contrast(x + 1, 2.0),
+    "back to the input's size": lambda x: tf.nn.conv2d_transpose(
+        tf.nn.conv2d(x + 1, KERNEL, [2, 4], "SAME"), KERNEL, tf.shape(x), [2, 4], "SAME"
+    ),
+    "in a branch that is decided": tf.image.rot90,
     "coordinates": with_coordinates,
     "tokens": as_tokens,
     "group norm": keras_layer(lambda: keras.layers.GroupNormalization(1)),

@@ -1,7 +1,6 @@
 """A model on batches of different sizes, in which each item gets the result that it would get alone."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 from typing import Any, TypeAlias
 
@@ -12,11 +11,10 @@ from jupyter_varshape.analysis.analysis import Analysis
 from jupyter_varshape.analysis.geometry.padding import unpadded
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.errors import ModelError
-from jupyter_varshape.graph.nodes import Graph, Ref
+from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.pipeline.inputs import Inputs, Shapes
 from jupyter_varshape.rewrite.masking.masking import Masked, masked
 from jupyter_varshape.rewrite.masking.needs import DeclinedError
-from jupyter_varshape.rewrite.spelling_out import spelled_out
 from jupyter_varshape.rules.facts import Facts
 from jupyter_varshape.rules.tensor import Shape
 from jupyter_varshape.runtime.resolver import Resolver
@@ -24,7 +22,6 @@ from jupyter_varshape.symbolic.conditions import all_of, negate
 from jupyter_varshape.symbolic.evaluate import Program, substitute, substitute_all
 from jupyter_varshape.symbolic.expr import Expr, symbol
 from jupyter_varshape.symbolic.region import Region
-from jupyter_varshape.symbolic.terms import symbols_of
 
 Size: TypeAlias = tuple[int, ...]  # one item's, in the order of `PaddedBatches.symbols`
 
@@ -81,17 +78,9 @@ class PaddedBatches:
         for name in (name for name, port in self._inputs.items() if port.shape is None):
             return f"the axes of {name} are not known"
         try:
-            with suppress(DeclinedError):
-                return masked(self._walk, analysis.region, self.axes, self.batch)
-            return masked(
-                self._walked(spelled_out(self._walk, self._varies)), analysis.region, self.axes, self.batch
-            )
+            return masked(self._walk, self._walked, analysis.region, self.axes, self.batch)
         except DeclinedError as error:
             return f"{analysis.layer_of(error.node.name)} {error.deed}"
-
-    def _varies(self, ref: Ref, axes: Sequence[int]) -> bool:
-        shape = self._walk[ref].shape or ()
-        return not symbols_of(*(shape[axis] for axis in axes)).isdisjoint(self.axes)
 
     @cached_property
     def _single(self) -> dict[Expr, int]:
@@ -205,7 +194,8 @@ def joined(parts: Sequence[Any], axis: int | None, shape: Sequence[int]) -> Any:
     if tuple(parts[0].shape) == tuple(shape):
         return parts[0]
     arrays = list(map(np.asarray, parts))
-    whole = np.full(shape, b"" if arrays[0].dtype.kind in "OS" else 0, arrays[0].dtype)
+    # A value from the data is one that a lookup takes, where 0 may not be.
+    whole = np.full(shape, 0 if arrays[0].dtype.kind == "f" else arrays[0].flat[0], np.result_type(*arrays))
     rows, start = np.moveaxis(whole, axis or 0, 0), 0
     for array in arrays:
         array = np.moveaxis(array, axis or 0, 0)

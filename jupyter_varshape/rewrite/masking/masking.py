@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,9 +15,20 @@ from jupyter_varshape.graph.inline import has_effect
 from jupyter_varshape.graph.nodes import Graph, Node, Ref, make_node
 from jupyter_varshape.graph.prune import assemble
 from jupyter_varshape.rewrite.masking import loops, mending
-from jupyter_varshape.rewrite.masking.needs import Close, Copy, DeclinedError, Fill, Need, Needs, Regroup
+from jupyter_varshape.rewrite.masking.needs import (
+    Close,
+    Copy,
+    DeclinedError,
+    Fill,
+    Need,
+    Needs,
+    Regroup,
+    Trim,
+)
 from jupyter_varshape.rewrite.masking.rows import Batched, Rows
 from jupyter_varshape.rewrite.reshaping.building import Builder, with_input
+from jupyter_varshape.rewrite.settling import settled
+from jupyter_varshape.rewrite.spelling_out import spelled_out
 from jupyter_varshape.rules.lists import Items
 from jupyter_varshape.rules.maps import Reduced
 from jupyter_varshape.rules.origin import Loop, LoopResult, Origin, Reading
@@ -43,15 +55,39 @@ class Masked:
     lengths: Collection[Dim]  # none of them may be longer for an item than for its batch
 
 
-def masked(walk: Walk, region: Region, axes: Collection[Expr], batch: Expr | None) -> Masked:
-    """For a graph that keeps its samples apart. Raises `DeclinedError` unless the result is proven exact."""
-    return _Masking(walk, region, axes, batch).result()
+def masked(
+    walk: Walk, walked: Callable[[Graph], Walk], region: Region, axes: Collection[Expr], batch: Expr | None
+) -> Masked:
+    """For a graph that keeps its samples apart. Raises `DeclinedError` unless the result is proven exact.
+
+    `walked` walks another graph as `walk` was made.
+    """
+    with suppress(DeclinedError):
+        return _Masking(walk, region, axes, batch).result()
+    if not (walk.facts.decisions or any(_tests_of_data(walk))):  # settling would take a case, or drop a test
+        walk = walked(settled(walk.graph, _input_shapes(walk)).graph)
+
+    def varies(ref: Ref, across: Sequence[int]) -> bool:
+        return not symbols_of(*(lengths(walk[ref])[axis] for axis in across)).isdisjoint(axes)
+
+    return _Masking(walked(spelled_out(walk, varies)), region, axes, batch).result()
+
+
+def _input_shapes(walk: Walk) -> dict[str, Shape]:
+    return {key: walk[name, 0].shape or () for key, name in walk.graph.inputs.items()}
+
+
+def _tests_of_data(walk: Walk) -> Iterator[tuple[Node, Tensor]]:
+    """What is asserted. A verdict has seen to the assertions about sizes."""
+    for node in filter(has_effect, walk.graph.nodes.values()):
+        if node.inputs and (test := walk[node.inputs[0]]).depends & DATA and not test.is_formula:
+            yield node, test
 
 
 class _Masking:
     def __init__(self, walk: Walk, region: Region, axes: Collection[Expr], batch: Expr | None) -> None:
         self._walk, self._graph, self._batch = walk, walk.graph, batch
-        self._shapes = shapes = {key: walk[name, 0].shape or () for key, name in walk.graph.inputs.items()}
+        self._shapes = shapes = _input_shapes(walk)
         places = [
             (key, at) for key, shape in shapes.items() for at, each in enumerate(shape) if each == batch
         ]
@@ -68,8 +104,8 @@ class _Masking:
         for name, index in graph.outputs.values():
             if self._checked(tensor := walk[name, index]) or tensor.shape is None:
                 raise DeclinedError(graph.nodes[name], _FROM_A_SIZE)
-        for node in filter(has_effect, graph.nodes.values()):
-            self._check_assertion(node)
+        for node, test in _tests_of_data(walk):
+            self._check_assertion(node, test)
         nodes = graph.nodes | self._rows.nodes | self._changed
         return Masked(
             assemble(nodes, graph.inputs | self._rows.inputs, graph.outputs, graph.effects, self._aliases),
@@ -83,13 +119,12 @@ class _Masking:
             },
         )
 
-    def _check_assertion(self, node: Node) -> None:
-        """What holds for all of a batch holds for each item. A verdict has seen to those about sizes."""
-        if node.inputs and _is_data(test := self._walk[node.inputs[0]]):
-            maps = test.origin.readings()[0].maps if isinstance(test.origin, Origin) else ()
-            if self._batch and Reduced("all") not in list(maps):
-                raise DeclinedError(node, "asserts something of the batch as a whole")
-            self._checked(test)
+    def _check_assertion(self, node: Node, test: Tensor) -> None:
+        """What holds for all of a batch holds for each item."""
+        maps = test.origin.readings()[0].maps if isinstance(test.origin, Origin) else ()
+        if self._batch and Reduced("all") not in list(maps):
+            raise DeclinedError(node, "asserts something of the batch as a whole")
+        self._checked(test)
 
     def _checked(self, tensor: Tensor) -> bool:
         return folded(tensor, self._is_own, _sources, self._check)
@@ -151,6 +186,9 @@ class _Masking:
                 if divisor is None:
                     return
                 made = rows.apply("DivNoNan", mending.twin(rows, self._changed[node.name]), divisor)
+            elif isinstance(need, Trim):
+                (sizes,) = (each for each in origin.stated if each.gives)
+                made = mending.trimmed(rows, node, need, sizes, x.shape, self._batched(x.ref, tensor, node))
             elif isinstance(need, Regroup):
                 made = mending.regrouped(rows, x, self._needs.alone(x.shape), self._needs.alone(new))
                 made = rows.from_items(made, new, self._items_of(tensor, node))
@@ -180,7 +218,11 @@ class _Masking:
         rows, node, source = self._rows, origin.node, origin.operands[reading.operand]
         ref, shape = node.inputs[reading.operand], source.shape
         has_batch = self._batch is None or self._batch in symbols_of(*shape or ())
-        if shape is None or source.handle or not (has_batch or reading.maps == "pointwise"):
+        if (
+            shape is None
+            or source.handle
+            or not (reading.maps == "pointwise" or (has_batch and reading.maps))
+        ):
             raise DeclinedError(node, _FROM_A_SIZE)
         if ref not in self._stacked:
             key = f"from sizes {len(self._stacked)}"
@@ -249,10 +291,6 @@ class _Masking:
         self._changed[node.name] = loops.frozen(
             node, place, self._rows.spread(self._rows.true(loop.trips), state), write
         )
-
-
-def _is_data(tensor: Tensor) -> bool:
-    return bool(tensor.depends & DATA) and not tensor.is_formula
 
 
 def _sources(tensor: Tensor) -> Sequence[Tensor]:

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from jupyter_varshape.graph.nodes import Node, Ref
-from jupyter_varshape.rewrite.masking.needs import FILLERS, Close, DeclinedError, Fill
+from jupyter_varshape.rewrite.masking.needs import FILLERS, Close, DeclinedError, Fill, Trim
 from jupyter_varshape.rewrite.masking.rows import Batched, Rows
 from jupyter_varshape.rewrite.reshaping.building import with_input
 from jupyter_varshape.rules.maps import AxisMap, Picked, Resampled, Same, Strided, Window
+from jupyter_varshape.rules.origin import Reading
 from jupyter_varshape.rules.tensor import Shape
 from jupyter_varshape.symbolic import reals
 from jupyter_varshape.symbolic.conditions import Truth, all_of, at_least, choose, less
@@ -91,6 +92,19 @@ def copied(rows: Rows, node: Node, maps: Sequence[AxisMap], x: Batched, new: Sha
         elif not isinstance(along, Same):
             raise DeclinedError(node, "moves positions in a way that is not followed")
     return rows.reshaped(x.ref, new)
+
+
+def trimmed(rows: Rows, node: Node, need: Trim, sizes: Reading, old: Shape, result: Batched) -> Ref:
+    """`sizes` is of the operand that lists the result's lengths. The op first makes all that it can reach."""
+    whole = list(result.shape)
+    for axis, along in need.spreads.items():
+        whole[axis] = old[axis] * along.stride + maximum(along.span - along.stride, 0)
+    node = rows.with_values(node.changed(padding="VALID"), sizes.operand, [whole[at] for at in sizes.gives])
+    x = Batched(twin(rows, node), tuple(whole), result.items)
+    for axis, along in need.spreads.items():
+        made = result.shape[axis]
+        x, _ = _looked_up(rows, x, axis, rows.position(made) + rows.true(along.before), made, "zeros")
+    return x.ref
 
 
 def resized(rows: Rows, node: Node, maps: Sequence[AxisMap], x: Batched, new: Shape) -> Ref:

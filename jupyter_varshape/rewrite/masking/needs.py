@@ -75,6 +75,14 @@ class Resize:
 
 
 @dataclass
+class Trim:
+    """The transpose of windows that start elsewhere for each item, which has its own margin to lose."""
+
+    operand: int
+    spreads: dict[int, Spread]
+
+
+@dataclass
 class Regroup:
     """An item's elements lie elsewhere in the new shape than a reshape would put them."""
 
@@ -89,7 +97,7 @@ class Close:
     starts: Sequence[Dim]
 
 
-Need: TypeAlias = Fill | Copy | Resize | Regroup | Close
+Need: TypeAlias = Fill | Copy | Resize | Trim | Regroup | Close
 
 
 class Needs:
@@ -162,6 +170,9 @@ class Needs:
         elif windows and all(each.centred for each in windows.values()):
             padded = {axis: each for axis, each in windows.items() if each.span != 1}
             yield Fill(reading.operand, maps, list(padded), next(iter(padded.values())).edge, padded)
+        elif spreads := {axis: along for axis, along in enumerate(maps) if isinstance(along, Spread)}:
+            yield Fill(reading.operand, maps, list(spreads), "zeros")
+            yield Trim(reading.operand, spreads)
         elif all(isinstance(each, Same) or _is_plain_resize(each) for each in maps):
             yield Resize(reading.operand, maps)
         else:
