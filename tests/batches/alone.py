@@ -15,9 +15,9 @@ def assert_equal_to_alone(results, truths):
             np.testing.assert_allclose(found, wanted, rtol=0, atol=1e-5 * largest, err_msg=name)
 
 
-def run_in_one_batch(model, items, **options):
+def run_in_one_batch(model, items):
     """The results, or else the note that says why the items did not run together."""
-    run, calls = model.run(items, batch=len(items), progress=False, **options), model.stats.calls
+    run, calls = model.run(items, batch=len(items), progress=False), model.stats.calls
     results = list(run)
     if run.summary.notes:
         return results, run.summary.notes[0]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 
 from jupyter_varshape.errors import InputError
-from jupyter_varshape.pipeline.running.buckets import plan_buckets
+from jupyter_varshape.pipeline.running.buckets import Sides, plan_buckets
 from jupyter_varshape.pipeline.running.padded import PaddedBatches, Size
 
 
@@ -27,19 +27,19 @@ class Bucketing:
         self._padded, self._capacity = padded, capacity
         self._places = [padded.symbols.index(axis) for axis in padded.axes]
         sizes = Counter(census)
-        sides: Counter[tuple[int, int]] = Counter()
+        sides: Counter[Sides] = Counter()
         for size, items in sizes.items():
             sides[self._sides(size)] += items
         usual = max(sizes, key=sizes.__getitem__, default=())
 
-        def round_up(*sides: int) -> tuple[int, int] | None:
+        def round_up(*sides: int) -> Sides | None:
             found = padded.round_up(self._with_sides(usual, sides))
             return self._sides(found) if found else None
 
         self.plan = plan_buckets(sides, count, round_up, axes=len(self._places))
         self._items = {bucket.size: bucket.images for bucket in self.plan.buckets}
 
-    def _sides(self, size: Size) -> tuple[int, int]:
+    def _sides(self, size: Size) -> Sides:
         first, second, *_ = *(size[at] for at in self._places), 1
         return first, second
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from jupyter_varshape.data.arguments import require_count
 
-Size = tuple[int, int]
-RoundUp = Callable[[int, int], Size | None]
+Sides = tuple[int, int]
+RoundUp = Callable[[int, int], Sides | None]
 
 # The search tells apart this many heights and widths, which bounds its time and memory for any data.
 _GRID_LINES = 48
@@ -20,7 +20,7 @@ _GRID_LINES = 48
 
 @dataclass(frozen=True)
 class Bucket:
-    size: Size
+    size: Sides
     images: int
     image_pixels: int
 
@@ -38,7 +38,7 @@ class BucketPlan:
     axes: int = 2  # with 1, each size is a length and a width of 1
 
     @property
-    def sizes(self) -> list[Size]:
+    def sizes(self) -> list[Sides]:
         return [bucket.size for bucket in self.buckets]
 
     @property
@@ -46,7 +46,7 @@ class BucketPlan:
         """The pixels added to all images together."""
         return sum(bucket.padding for bucket in self.buckets)
 
-    def bucket_for(self, height: int, width: int) -> Size | None:
+    def bucket_for(self, height: int, width: int) -> Sides | None:
         """The smallest bucket that holds an image of this size."""
         return _smallest_holding((height, width), self.sizes)
 
@@ -61,7 +61,7 @@ class BucketPlan:
         return "\n".join(lines)
 
 
-def plan_buckets(sizes: Mapping[Size, int], count: int, round_up: RoundUp, axes: int = 2) -> BucketPlan:
+def plan_buckets(sizes: Mapping[Sides, int], count: int, round_up: RoundUp, axes: int = 2) -> BucketPlan:
     """At most `count` buckets for data with these (height, width) sizes, each with its number of images.
 
     `round_up(height, width)` gives the next accepted size, or None. Holding every image comes before saving
@@ -69,7 +69,7 @@ def plan_buckets(sizes: Mapping[Size, int], count: int, round_up: RoundUp, axes:
     """
     require_count("buckets", count)
     sizes = {size: images for size, images in sizes.items() if images}
-    needs: Counter[Size] = Counter()
+    needs: Counter[Sides] = Counter()
     for size, images in sizes.items():
         if rounded := round_up(*size):
             needs[rounded] += images
@@ -81,7 +81,7 @@ def plan_buckets(sizes: Mapping[Size, int], count: int, round_up: RoundUp, axes:
     )
 
 
-def _search(needs: Mapping[Size, int], count: int, round_up: RoundUp) -> list[Size]:
+def _search(needs: Mapping[Sides, int], count: int, round_up: RoundUp) -> list[Sides]:
     sizes, images = np.array(list(needs)), np.array(list(needs.values()))
     heights, widths = (_grid_lines(sizes[:, axis], images) for axis in (0, 1))
     cell_ids = np.searchsorted(heights, sizes[:, 0]) * len(widths) + np.searchsorted(widths, sizes[:, 1])
@@ -133,28 +133,28 @@ def _cheapest_rows(costs: NDArray[np.float64], count: int) -> list[int]:
     return chosen
 
 
-def _tightened(bucket: Size, held: list[Size], round_up: RoundUp) -> Size:
+def _tightened(bucket: Sides, held: list[Sides], round_up: RoundUp) -> Sides:
     tight = round_up(max(height for height, _ in held), max(width for _, width in held))
     return min(tight or bucket, bucket, key=prod)
 
 
-def _smallest_holding(size: Size, buckets: Iterable[Size]) -> Size | None:
+def _smallest_holding(size: Sides, buckets: Iterable[Sides]) -> Sides | None:
     holding = (bucket for bucket in buckets if bucket[0] >= size[0] and bucket[1] >= size[1])
     return min(holding, key=_by_area, default=None)
 
 
-def _by_area(size: Size) -> tuple[int, Size]:
+def _by_area(size: Sides) -> tuple[int, Sides]:
     return prod(size), size
 
 
-def _group(sizes: Iterable[Size], buckets: list[Size]) -> dict[Size | None, list[Size]]:
-    groups: dict[Size | None, list[Size]] = {}
+def _group(sizes: Iterable[Sides], buckets: list[Sides]) -> dict[Sides | None, list[Sides]]:
+    groups: dict[Sides | None, list[Sides]] = {}
     for size in sizes:
         groups.setdefault(_smallest_holding(size, buckets), []).append(size)
     return groups
 
 
-def _plan(sizes: Mapping[Size, int], chosen: Iterable[Size], axes: int) -> BucketPlan:
+def _plan(sizes: Mapping[Sides, int], chosen: Iterable[Sides], axes: int) -> BucketPlan:
     groups = _group(sizes, list(chosen))
     buckets = [
         Bucket(bucket, sum(sizes[size] for size in held), sum(sizes[size] * prod(size) for size in held))

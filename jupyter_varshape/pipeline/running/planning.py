@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
+from itertools import chain
 from math import prod
 from time import perf_counter
 from typing import TypeVar
@@ -102,11 +103,8 @@ class Planner:
 
     def _of_equal_sizes(self, tasks: Sequence[Task]) -> list[Job]:
         groups = _grouped(tasks, lambda task: task.fit and tuple(map(tuple, task.fit.fed.values()))).values()
-        return [
-            Job(part)
-            for group in groups
-            for part in _cut(group, len(group) > 1 and self._capacity(group[0].size))
-        ]
+        parts = (_cut(group, self._capacity(group[0].size)) if group[1:] else [group] for group in groups)
+        return list(map(Job, chain(*parts)))
 
     def _of_similar_sizes(self, tasks: list[Task]) -> Iterator[list[Task]]:
         fixed = [at for at, axis in enumerate(self._padded.symbols) if axis not in self._padded.axes]
@@ -132,9 +130,8 @@ class Planner:
     def _in_buckets(self, bucketing: Bucketing, tasks: list[Task]) -> Iterator[Job]:
         if obstacle := self._padded.load():
             self.notes[f"The buckets were not used, since {obstacle}."] = None
-        for fed, group in _grouped(
-            tasks, lambda task: None if obstacle else bucketing.bucket_for(task.size)
-        ).items():
+        by_bucket = _grouped(tasks, lambda task: None if obstacle else bucketing.bucket_for(task.size))
+        for fed, group in by_bucket.items():
             if fed is None:
                 self.notes["Some items fit no bucket, and ran at their own sizes."] = None
                 yield from (Job([task]) for task in group)
@@ -187,7 +184,6 @@ def _grouped(tasks: Iterable[Task], kind: Callable[[Task], Kind]) -> dict[Kind, 
 
 
 def _cut(tasks: list[Task], count: int) -> list[list[Task]]:
-    count = max(count, 1)
     return [tasks[start : start + count] for start in range(0, len(tasks), count)]
 
 

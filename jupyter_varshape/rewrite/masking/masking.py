@@ -5,17 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from itertools import chain
 
 from jupyter_varshape.analysis.geometry.composing import Composition, lengths
 from jupyter_varshape.analysis.geometry.tracks import Digit, folded
 from jupyter_varshape.analysis.lengths import lengths_of
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.graph.inline import has_effect
-from jupyter_varshape.graph.nodes import Graph, Node, Ref, make_node
+from jupyter_varshape.graph.nodes import Graph, Node, Ref
 from jupyter_varshape.graph.prune import assemble
 from jupyter_varshape.rewrite.masking import loops, mending
+from jupyter_varshape.rewrite.masking.from_sizes import from_sizes
 from jupyter_varshape.rewrite.masking.needs import (
+    FROM_A_SIZE,
+    MOVES,
     Close,
     Copy,
     DeclinedError,
@@ -26,7 +29,7 @@ from jupyter_varshape.rewrite.masking.needs import (
     Trim,
 )
 from jupyter_varshape.rewrite.masking.rows import Batched, Rows
-from jupyter_varshape.rewrite.reshaping.building import Builder, with_input
+from jupyter_varshape.rewrite.reshaping.building import with_input
 from jupyter_varshape.rewrite.settling import settled
 from jupyter_varshape.rewrite.spelling_out import spelled_out
 from jupyter_varshape.rules.lists import Items
@@ -38,8 +41,6 @@ from jupyter_varshape.symbolic.expr import Dim, Expr, origins
 from jupyter_varshape.symbolic.region import Region
 from jupyter_varshape.symbolic.terms import symbols_of
 
-_FROM_A_SIZE = "computes with a length that differs by item"
-
 
 @dataclass(frozen=True)
 class Masked:
@@ -50,7 +51,7 @@ class Masked:
     """
 
     graph: Graph
-    from_sizes: Graph | None  # it takes each size as a scalar, under its name
+    from_sizes: Graph | None
     shapes_from_sizes: Mapping[str, Shape]
     lengths: Collection[Dim]  # none of them may be longer for an item than for its batch
 
@@ -103,20 +104,18 @@ class _Masking:
         graph, walk = self._graph, self._walk
         for name, index in graph.outputs.values():
             if self._checked(tensor := walk[name, index]) or tensor.shape is None:
-                raise DeclinedError(graph.nodes[name], _FROM_A_SIZE)
+                raise DeclinedError(graph.nodes[name], FROM_A_SIZE)
         for node, test in _tests_of_data(walk):
             self._check_assertion(node, test)
         nodes = graph.nodes | self._rows.nodes | self._changed
+        inputs, alone = graph.inputs | self._rows.inputs, self._needs.alone
+        stacked = {key: ref for ref, (key, _) in self._stacked.items()}
+        symbols = symbols_of(*chain(*self._shapes.values())) - {self._batch}
         return Masked(
-            assemble(nodes, graph.inputs | self._rows.inputs, graph.outputs, graph.effects, self._aliases),
-            self._from_sizes() if self._stacked else None,
-            {key: self._needs.alone(walk[ref].shape or ()) for ref, (key, _) in self._stacked.items()},
-            {
-                each
-                for tensor in self._is_own
-                for each in self._needs.alone(lengths(tensor))
-                if self._needs.vary(each)
-            },
+            assemble(nodes, inputs, graph.outputs, graph.effects, self._aliases),
+            from_sizes(walk, stacked, symbols, alone) if stacked else None,
+            {key: alone(lengths(walk[ref])) for key, ref in stacked.items()},
+            list(filter(self._needs.vary, alone(tuple(set(chain(*map(lengths, self._is_own))))))),
         )
 
     def _check_assertion(self, node: Node, test: Tensor) -> None:
@@ -197,7 +196,7 @@ class _Masking:
                     rows, node, need.maps, x, new
                 )
         if self._walk[node.name, origin.output] is not tensor or isinstance(tensor.handle, Items):
-            raise DeclinedError(node, "moves positions in a way that differs by item")
+            raise DeclinedError(node, MOVES)
         self._aliases[node.name, origin.output] = made
 
     def _batched(self, ref: Ref, tensor: Tensor, node: Node) -> Batched:
@@ -223,7 +222,7 @@ class _Masking:
             or source.handle
             or not (reading.maps == "pointwise" or (has_batch and reading.maps))
         ):
-            raise DeclinedError(node, _FROM_A_SIZE)
+            raise DeclinedError(node, FROM_A_SIZE)
         if ref not in self._stacked:
             key = f"from sizes {len(self._stacked)}"
             stacked = rows.input(key, rows.dtype(ref), (None, *(lengths_of(self._needs.alone(shape)) or ())))
@@ -232,40 +231,10 @@ class _Masking:
             return rows.from_items(self._stacked[ref][1], shape, self._items_of(source, node))
         new, items = lengths(tensor), self._items_of(tensor, node)
         if items is None or items.size is not None:
-            raise DeclinedError(node, _FROM_A_SIZE)
+            raise DeclinedError(node, FROM_A_SIZE)
         aligned = enumerate((1,) * (len(new) - len(shape)) + shape)
         shape = tuple(new[at] if at == items.axis else length for at, length in aligned)
         return rows.from_items(self._stacked[ref][1], shape, items)
-
-    def _from_sizes(self) -> Graph:
-        graph, walk = self._graph, self._walk
-        symbols = symbols_of(*(each for shape in self._shapes.values() for each in shape)) - {self._batch}
-        names = {axis: graph.unused(f"size_{at}") for at, axis in enumerate(sorted(symbols, key=str))}
-        builder = Builder(
-            graph, {axis: partial(lambda name, _: (name, 0), name) for axis, name in names.items()}
-        )
-        builder.owner, builder.at_hand = "from_sizes", {}
-        builder.nodes |= {
-            name: make_node(name, "Placeholder", dtype="int32", shape=()) for name in names.values()
-        }
-        aliases: dict[Ref, Ref] = {}
-        kept: dict[str, Node] = {}
-        pending = list(self._stacked)
-        while pending:
-            tensor, node = walk[ref := pending.pop()], graph.nodes[ref[0]]
-            if tensor.depends & (DATA | SIZES) and (values := tensor.value) is not None and tensor.is_formula:
-                alone = self._needs.alone(tuple(values.flat))
-                aliases[ref] = builder.reshaped(builder.values(alone, graph.dtype(ref)), values.shape)
-            elif tensor.depends & DATA:
-                raise DeclinedError(node, _FROM_A_SIZE)
-            elif node.name not in kept:
-                kept[node.name] = Node(
-                    node.name, node.op, node.inputs, node.proto, node.definition, (), node.bodies
-                )
-                pending += node.inputs
-        outputs = {key: ref for ref, (key, _) in self._stacked.items()}
-        inputs = {str(axis): name for axis, name in names.items()}
-        return assemble(builder.nodes | kept, inputs, outputs, (), aliases)
 
     def _check_loop(self, tensor: Tensor, loop: Loop, place: int) -> None:
         """A list with an item for each step is right as it is. A final state has to be held."""

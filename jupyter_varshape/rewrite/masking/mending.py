@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from jupyter_varshape.graph.nodes import Node, Ref
-from jupyter_varshape.rewrite.masking.needs import FILLERS, Close, DeclinedError, Fill, Trim
+from jupyter_varshape.rewrite.masking.needs import FILLERS, MOVES, Close, DeclinedError, Fill, Trim
 from jupyter_varshape.rewrite.masking.rows import Batched, Rows
 from jupyter_varshape.rewrite.reshaping.building import with_input
 from jupyter_varshape.rules.maps import AxisMap, Picked, Resampled, Same, Strided, Window
@@ -90,7 +90,7 @@ def copied(rows: Rows, node: Node, maps: Sequence[AxisMap], x: Batched, new: Sha
             if along.edge in FILLERS and along.stride > 0 and inside is not True:
                 x = x._replace(ref=_selected(rows, node, rows.mask({axis: inside}, x), x.ref, along.edge))
         elif not isinstance(along, Same):
-            raise DeclinedError(node, "moves positions in a way that is not followed")
+            raise DeclinedError(node, MOVES)
     return rows.reshaped(x.ref, new)
 
 

@@ -36,6 +36,8 @@ _NEUTRAL = {
     "mean": "uncounted",
 }
 _READS_WHOLE = "reads the whole of an axis whose length differs by item"
+FROM_A_SIZE = "computes with a length that differs by item"
+MOVES = "moves positions in a way that differs by item"
 FILLERS = frozenset([*_NEUTRAL.values(), "value"])
 
 
@@ -138,7 +140,7 @@ class Needs:
             elif reading.maps != "pointwise" or old != new:
                 maps = self._composition.maps_of(reading, old, new)[: len(old)]
                 if is_measured and not reading.copies and Reduced() in maps:
-                    raise DeclinedError(origin.node, "computes with a length that differs by item")
+                    raise DeclinedError(origin.node, FROM_A_SIZE)
                 for axis, along in enumerate(maps):
                     if isinstance(along, Placed):
                         starts.setdefault(axis, []).append(along.start)
@@ -176,7 +178,7 @@ class Needs:
         elif all(isinstance(each, Same) or _is_plain_resize(each) for each in maps):
             yield Resize(reading.operand, maps)
         else:
-            raise DeclinedError(node, "moves positions in a way that differs by item")
+            raise DeclinedError(node, MOVES)
 
     def _filler(self, node: Node, along: AxisMap, length: Dim, made: Dim) -> str | None:
         """None if the map reads true positions only, and "moves" if no filler would do."""

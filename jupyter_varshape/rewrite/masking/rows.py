@@ -42,7 +42,7 @@ class Rows(Builder):
                         length, partial(Builder.length, ref=(graph.inputs[key], 0), axis=at)
                     )
         for true in self._true.values():
-            self._symbols[true] = partial(_given, self.input(str(true), "int32", (None, 1)))
+            self._symbols[true] = given(self.input(str(true), "int32", (None, 1)))
 
     def input(self, key: str, dtype: str, shape: tuple[int | None, ...]) -> Ref:
         name = self.inputs[key] = self.graph.unused(f"for_each_item_{len(self.inputs)}")
@@ -145,5 +145,6 @@ class Rows(Builder):
         return self.add("Transpose", ref, self.sizes(order), T=self.dtype(ref), Tperm="int32")
 
 
-def _given(ref: Ref, _: Builder) -> Ref:
-    return ref
+def given(ref: Ref) -> Callable[[Builder], Ref]:
+    """For a builder's axis that is an input of the graph."""
+    return lambda _: ref
