@@ -55,6 +55,14 @@ def zoo(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
+def _forget_rules():
+    built_in = dict(RULES)
+    yield
+    RULES.clear()
+    RULES.update(built_in)
+
+
+@pytest.fixture(autouse=True)
 def _no_excuses(request, monkeypatch):
     """For users, a rule that raises makes the verdict unknown. Here that would hide a fault of ours."""
     excuse = walk.excuse

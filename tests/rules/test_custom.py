@@ -9,14 +9,6 @@ from jupyter_varshape.rules.maps import SAME, Window
 from jupyter_varshape.rules.registry import RULES
 
 
-@pytest.fixture(autouse=True)
-def _forget_rules():
-    built_in = dict(RULES)
-    yield
-    RULES.clear()
-    RULES.update(built_in)
-
-
 def pair_and_pool(x):
     pairs, rows = tf.numpy_function(lambda a: (a[:, ::2] + a[:, 1::2], a.sum((1, 2))), [x], [tf.float32] * 2)
     return tf.nn.max_pool2d(pairs, 2, 2, "VALID") + tf.reshape(rows, [-1, 1, 1, 3])
