@@ -28,22 +28,23 @@ def test_each_image_at_its_own_size_in_order(tmp_path, pixels, batch):
         assert image.ndim == 3 + (batch or 0) and label.numpy().tolist() == ([index] if batch else index)
 
 
-def test_labelled_images_of_any_sizes_fill_their_batches_in_order(tmp_path, pixels):
-    dataset = images(tmp_path, batch=3)
+def test_mixed_sizes_fill_their_batches_in_order(tmp_path, pixels):
+    dataset = images(tmp_path, batch=3, mix=True)
     (full, labels), (short, _) = dataset
     assert len(dataset) == 2 and labels.numpy().tolist() == [0, 0, 1] and short.shape == (1, 8, 9, 3)
     np.testing.assert_array_equal(full, [padded(image, 12, 9) for image in pixels[:3]])
 
 
-def test_predictions_are_those_of_each_image_alone_in_order(tmp_path, pixels):
+@pytest.mark.parametrize("options", [{}, {"labels": False}, {"masks": [np.zeros(s) for s in SIZES.values()]}])
+def test_predictions_are_those_of_each_image_alone_in_order(tmp_path, pixels, options):
     mean = keras.Sequential([keras.Input((None, None, 3)), keras.layers.GlobalAveragePooling2D()])
-    dataset = images(tmp_path, batch=2, labels=False)
+    dataset = images(tmp_path, batch=2, **options)
     assert len(dataset) == 3
     assert_close(mean.predict(dataset, verbose=0), [image.mean((0, 1)) for image in pixels])
 
 
 def test_keys_let_equal_sizes_gather(tmp_path, pixels):
-    found = [keys.numpy().tolist() for _, keys in images(tmp_path, batch=4, labels=False, keys=True)]
+    found = [keys.numpy().tolist() for *_, keys in images(tmp_path, batch=4, keys=True)]
     assert found == [[b"cat/a.png", b"dog/c.png", b"dog/d.png"], [b"cat/b.png"]]
     assert [(int(y), int(key)) for _, y, key in images(pixels[:2], batch=None, labels=[5, 6], keys=True)] == [
         (5, 0),
@@ -51,7 +52,9 @@ def test_keys_let_equal_sizes_gather(tmp_path, pixels):
     ]
 
 
-@pytest.mark.parametrize("options", [{"shuffle": True}, {"mix": True}, {"labels": range(24), "keys": True}])
+@pytest.mark.parametrize(
+    "options", [{"shuffle": True}, {"mix": True}, {"labels": range(24), "shuffle": True}]
+)
 def test_24_sizes_make_3_batches_of_8(options):
     dataset = images([picture(5 + n, 30 - n) for n in range(24)], batch=8, **options)
     assert [len(tf.nest.flatten(each)[0]) for each in dataset] == [8] * len(dataset) == [8] * 3

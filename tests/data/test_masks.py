@@ -43,7 +43,9 @@ def assert_aligned(images, masks):
     "steps", [None, "Resize(30, 44)", "Resize(shorter=40) -> CenterCrop(35, 45)", "Letterbox(41, 48)"]
 )
 def test_masks_follow_the_steps_and_the_batchs_padding(tmp_path, masks, steps):
-    ((images, found),) = vs.images(tmp_path / "images", batch=4, masks=tmp_path / "masks", preprocess=steps)
+    ((images, found),) = vs.images(
+        tmp_path / "images", batch=4, masks=tmp_path / "masks", preprocess=steps, mix=True
+    )
     assert_aligned(images, found)
     for mask, own in zip(masks, found, strict=True) if steps is None else ():
         lack = [(0, 50 - mask.shape[0]), (0, 56 - mask.shape[1])]
@@ -54,7 +56,7 @@ def test_masks_follow_the_steps_and_the_batchs_padding(tmp_path, masks, steps):
 def test_masks_get_a_models_layout_and_sizes(zoo, tmp_path, masks, on_mismatch):
     model = zoo.load("unet", "(N, C, H?, W?)")
     for images, found in vs.images(
-        tmp_path / "images", batch=2, masks=tmp_path / "masks", model=model, on_mismatch=on_mismatch
+        tmp_path / "images", batch=2, masks=tmp_path / "masks", model=model, on_mismatch=on_mismatch, mix=True
     ):
         assert model(images)["mask"].shape[2:] == found.shape[2:]
         assert_aligned(tf.transpose(images, [0, 2, 3, 1]), tf.transpose(found, [0, 2, 3, 1]))
@@ -129,7 +131,9 @@ def test_a_reshaped_model_goes_on_training(tmp_path, masks):
     model = vs.load(network, "(N?, H?, W?, 3)\npreprocess ToTensor()")
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     forward = {network: lambda x: next(iter(model(x, preprocess=False).values())), twin: twin}
-    for images, found in vs.images(tmp_path / "images", batch=2, masks=tmp_path / "masks", model=model):
+    for images, found in vs.images(
+        tmp_path / "images", batch=2, masks=tmp_path / "masks", model=model, mix=True
+    ):
         for owner, call in forward.items():
             with tf.GradientTape() as tape:
                 error = loss(found, call(images))

@@ -67,7 +67,7 @@ def images(
             the source's labels are the masks. They follow their images through every resize, crop and pad.
         keys: add each image's key as the last part of an element.
         mix: whether images of different sizes share a batch, padded at the bottom and right. By default
-            they do where the dataset is for training: with labels, masks or `shuffle`.
+            they do only with `shuffle` and without `keys`, as such a dataset is for training.
         pad: mix sizes, padded with zeros. In place of `images` comes
             `{"image": images, "size": each one's true (height, width)}`.
         shuffle: a new order in each epoch, from `seed`. TFRecords, datasets and generators stream, so they
@@ -112,7 +112,7 @@ def images(
     items, first_pass = [entry.item for entry in known], [chain(known, unread)]
     has_labels = labels is not False and (labels is not None or any(item.label is not None for item in items))
     labeller = Labeller(items, class_names, not streams) if has_labels and not has_masks else None
-    is_for_training = has_masks or (labeller.has_one_shape if labeller else shuffle)
+    is_for_training = shuffle and not keys and (labeller is None or labeller.has_one_shape)
     random = np.random.default_rng(seed) if shuffle else None
     batching = Batching(
         loader.batch, pad or (is_for_training if mix is None else mix), not (shuffle or keys), random
@@ -137,7 +137,8 @@ def images(
         if mix is None and count > 2 * -(-len(known) // loader.batch):
             warnings.warn(
                 f"{len(known)} images make {count} batches, as only equal sizes share one here, so that each "
-                "result is that of its image alone. mix=True pads them into full batches.",
+                "result is that of its image alone. For training, shuffle=True or mix=True pads them into "
+                "full batches.",
                 stacklevel=2,
             )
     dataset.class_names = labeller.class_names if labeller else None
