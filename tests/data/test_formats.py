@@ -270,11 +270,35 @@ def test_a_recording_that_does_not_suit_is_refused(options, cause):
         decoder(**options).decode(Item(0, recording("WAV", 8000, 2, 100)))
 
 
-@pytest.mark.parametrize("format", ["WAV", "AIFF", "FLAC", "MP3"])
+@pytest.mark.parametrize("format", ["WAV", "AIFF", "FLAC", "MP3", "OGG"])
 def test_a_recording_that_was_cut_short_is_not_a_shorter_one(format):
     encoded = recording(format, 8000, 1, 50_000)
     with pytest.raises(InputError, match="cut short"):
         decoder("T", steps="DecodeAudio()").decode(Item(0, encoded[: len(encoded) // 2]))
+
+
+def test_an_ogg_file_is_one_whole_recording():
+    audio, ogg = decoder("T", steps="DecodeAudio()"), recording("OGG", 8000, 1)
+    assert audio.shape(Item(0, ogg + b"TAG" + bytes(125))) == (300_001,)
+    for end in -1, ogg.rindex(b"OggS"), len(ogg) * 3 // 4:
+        with pytest.raises(InputError, match="cut short"):
+            audio.shape(Item(0, ogg[:end]))
+    with pytest.raises(InputError, match="several recordings"):
+        audio.shape(Item(0, ogg + recording("OGG", 8000, 1, 9000)))
+
+
+@pytest.mark.parametrize("metadata", [None, {}])
+def test_a_page_of_half_the_size_is_a_pyramids_level_only_if_marked(metadata):
+    def written(first, second):
+        with tifffile.TiffWriter(buffer := io.BytesIO()) as writer:
+            writer.write(np.ones((128, 96), np.uint8), metadata=metadata, **first)
+            writer.write(np.zeros((64, 48), np.uint8), metadata=metadata, **second)
+        return Item(0, buffer.getvalue())
+
+    for marked in written({}, {"subfiletype": 1}), written({"subifds": 1}, {"subfiletype": 1}):
+        assert decoder(channels=1).shape(marked) == (128, 96, 1)
+    with pytest.raises(InputError, match="2 separate images"):
+        decoder(channels=1).shape(written({}, {}))
 
 
 def test_a_recording_that_does_not_state_its_length_is_whole_or_refused():

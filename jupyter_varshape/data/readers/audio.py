@@ -1,5 +1,6 @@
 """Audio, with soundfile, resampled by soxr."""
 
+import os
 import re
 from collections.abc import Iterator
 from math import prod
@@ -23,6 +24,9 @@ _SLACK_BYTES = 64  # some writers count their header in
 _UNKNOWN_BYTES = 2**31 - 2**24  # and those that write to a pipe state the most that they can
 _STATED_LENGTH = re.compile(rb"(Xing|Info)\0\0\0")
 _MP3_FRAMES_BYTES = 8192  # more than five frames
+_OGG_PAGE = re.compile(rb"OggS\0([\0-\7]).{8}(.{4}).{8}(.)", re.DOTALL)  # flags, stream, count of segments
+_OGG_PAGE_BYTES = 2**16
+_OGG_LAST_PAGE = 4
 
 
 class _Forward(soundfile.SoundFile):  # type: ignore[misc]
@@ -75,12 +79,30 @@ def _from_the_start(file: IO[bytes]) -> Any:
 def _header(file: IO[bytes]) -> tuple[int, int, int]:
     with soundfile.SoundFile(_from_the_start(file)) as sound:
         frames, rate, channels = sound.frames, sound.samplerate, sound.channels
-        is_mp3, shortfall = sound.format == "MP3", _SHORTFALL.search(sound.extra_info)
+        format, shortfall = sound.format, _SHORTFALL.search(sound.extra_info)
+    if format == "OGG":
+        _require_one_whole_stream(file)
     if shortfall and int(shortfall[2]) + _SLACK_BYTES < int(shortfall[1]) < _UNKNOWN_BYTES:
         raise EOFError("it ends before its samples do")
     if not frames or rate < _LOWEST_RATE:
         raise InputError(f"The recording has {frames} samples at {rate} Hz. Record or export it again.")
-    return _mp3_frames(file) if is_mp3 else frames, rate, channels
+    return _mp3_frames(file) if format == "MP3" else frames, rate, channels
+
+
+def _require_one_whole_stream(file: IO[bytes]) -> None:
+    """Ogg states no length. libsndfile reads what there is of the first stream."""
+    file.seek(0)
+    first = _OGG_PAGE.match(file.read(_OGG_PAGE_BYTES))
+    file.seek(max(file.seek(0, os.SEEK_END) - 2 * _OGG_PAGE_BYTES, 0))
+    tail, last = file.read(), None
+    for page in _OGG_PAGE.finditer(tail):
+        body = page.end() + ord(page[3])
+        if body + sum(tail[page.end() : body]) <= len(tail):
+            last = page
+    if not (first and last and ord(last[1]) & _OGG_LAST_PAGE):
+        raise EOFError("it ends before its samples do")
+    if last[2] != first[2]:
+        raise InputError("The Ogg file holds several recordings in a row. Save each in a file of its own.")
 
 
 def _mp3_frames(file: IO[bytes]) -> int:

@@ -24,6 +24,7 @@ _GRAYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _ALPHAS = ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
 _JPEG_COMPRESSIONS = (6, 7, 33007, 34892)
 _PREVIEWS = ("thumbnail", "label", "macro", "overview")  # what a slide scanner adds to its scan
+_PLAIN_KINDS = ("generic", "shaped")
 _JPEG_SIZE = re.compile(rb"\xff[\xc0-\xc3]\0[\x0b\x0e\x11\x14][\x08\x0c\x10](..)(..)", re.DOTALL)
 _MOST_PAGES = 2**22
 _PLACEMENT_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
@@ -74,6 +75,8 @@ def _only_series(tiff: Any) -> Any:
     if not tiff.series:
         raise EOFError("it has no pages")
     first, *rest = tiff.series
+    if first.kind in _PLAIN_KINDS:  # where tifffile takes any page of half the size for a pyramid's level
+        rest += [level for level in first.levels[1:] if not level.keyframe.is_subifd]
     others = [
         series
         for series in rest
