@@ -39,14 +39,19 @@ def has_own_gradients(graph: Graph) -> bool:
     return any(_SAVED in node.proto.attr for node in graph.all_nodes())
 
 
-def with_own_gradients(graph: Graph, source: Source, for_saving: bool = False) -> Graph:
-    """One that was not saved gives way to the gradient of its ops. So does one that cannot be saved again."""
+def with_own_gradients(
+    graph: Graph, source: Source, for_saving: bool = False, is_body: bool = False
+) -> Graph:
+    """One that was not saved gives way to the gradient of its ops. One that cannot be saved again raises."""
     nodes = dict(graph.nodes)
     pruned: dict[str, Node] = {}  # which only a gradient may read
     aliases: dict[Ref, Ref] = {}
     for node in graph.nodes.values():
-        if node.bodies and not for_saving:
-            bodies = {key: [with_own_gradients(b, source) for b in each] for key, each in node.bodies.items()}
+        if node.bodies:
+            bodies = {
+                key: [with_own_gradients(body, source, for_saving, is_body=True) for body in each]
+                for key, each in node.bodies.items()
+            }
             nodes[node.name] = replace(node, bodies=bodies)
         elif _SAVED in node.proto.attr and node.op != "IdentityN":
             nodes[node.name] = _marked(node, node.attr(_SAVED))
@@ -56,7 +61,9 @@ def with_own_gradients(graph: Graph, source: Source, for_saving: bool = False) -
             if backward is None:
                 continue
             backward = _reading_ahead(_as_rewritten(backward, node, origin), nodes)
-            if for_saving and None in backward.captures:
+            # tf.saved_model.save does not look for gradients in the functions of an imported graph.
+            if for_saving and (is_body or None in backward.captures):
+                nodes |= {each.name: each for each in _refusing(node)}
                 continue
             tf.RegisterGradient(name := f"gradient_{uuid4().hex}")(_Gradient(backward, node.name))
             read = [ref for ref in backward.captures if ref]
@@ -117,6 +124,18 @@ def _reading_ahead(backward: _Backward, nodes: dict[str, Node]) -> _Backward:
                 aliases = {(read.name, 0): (name, 0) for read in reads}
                 graph = edited(graph, [make_node(name, "Placeholder", dtype=dtype)], aliases)
     return backward._replace(graph=graph, captures=captures)
+
+
+def _refusing(node: Node) -> list[Node]:
+    """The IdentityN, behind ops that pass its values on and raise if a gradient is taken."""
+    message = f"The custom gradient of {node.name} cannot be exported. Take it of the source model."
+    inputs, stops = list(node.inputs), []
+    for place, dtype in enumerate(node.attr("T")):
+        if tf.as_dtype(dtype).is_floating or tf.as_dtype(dtype).is_complex:
+            name = f"{node.name}/no_gradient_{place}"
+            stops.append(make_node(name, "PreventGradient", [inputs[place]], T=dtype, message=message))
+            inputs[place] = name, 0
+    return [*stops, node.changed(inputs)]
 
 
 def _marked(node: Node, gradient: str) -> Node:

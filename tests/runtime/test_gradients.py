@@ -36,6 +36,11 @@ def looped(x):
     return tf.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, straight_through(y) * x), [0, x])[1]
 
 
+def grouped(x):
+    maps = tf.nn.conv2d(x[:, None, None], tf.ones([1, 1, 1, 2]), 1, "SAME")
+    return straight_through(maps)[:, 0, 0]
+
+
 NETWORKS = {
     "straight_through": lambda x: straight_through(x) + x,
     "remembering": lambda x: remembering(tf.function(remembering)(x * 0.1) * 0.5),
@@ -43,6 +48,8 @@ NETWORKS = {
     "swish": lambda x: tf.nn.silu(x * WEIGHT),
     "overridden": overridden,
     "looped": looped,
+    "branched": lambda x: tf.cond(x[0, 0] > 0, lambda: straight_through(x), lambda: x * 2),
+    "grouped": grouped,
 }
 
 
@@ -67,9 +74,14 @@ def test_custom_gradients(saved, tmp_path, assert_same, name, is_live):
         assert_same(gradient(form), expected)
     if is_live and name == "weighted":
         assert_same(gradient(model, WEIGHT), gradient(function, WEIGHT))
-    if name != "looped":
-        model.export(tmp_path / "again")
-        assert_same(gradient(tf.saved_model.load(str(tmp_path / "again"))), expected)
+    model.export(tmp_path / "again")
+    exported = tf.saved_model.load(str(tmp_path / "again"))
+    if name in ("looped", "branched", "grouped"):
+        assert_same(exported(X), {"y": expected["y"]})
+        with pytest.raises(LookupError, match="cannot be exported"):
+            gradient(exported)
+    else:
+        assert_same(gradient(exported), expected)
 
 
 def test_a_live_models_variables_get_their_gradients():
