@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
 from itertools import permutations
@@ -24,6 +24,7 @@ MAX_GRID = 1 << 22
 JOINT_SCAN = 1 << 10
 FREE_REACH = 1 << 14
 FLOOR_SCAN = 1 << 7
+HELD_SIZES = 1 << 5
 
 
 class Region:
@@ -168,7 +169,25 @@ class Region:
                 if not squares or distances.min() <= radius**2:
                     break
             radius *= 4
-        return best or self._nearest_alike(group, given, direction)
+        if best:
+            return best
+        far = [self._nearest_alike(group, given, direction), *self._held(conditions, target, direction)]
+        return min(
+            filter(None, far),
+            key=lambda point: sum((point[axis] - target[axis]) ** 2 for axis in group if axis in target),
+            default=None,
+        )
+
+    def _held(self, conditions: list[Condition], target: Point, direction: Direction) -> Iterator[Point]:
+        """Beyond the boxes, each of two axes is held near its target, and the other goes far."""
+        pair = Region(conditions)
+        if len(pair.axes) != 2 or not target.keys() >= set(pair.axes):
+            return
+        for axis, other in permutations(pair.axes):
+            for size in self._near(axis, target, direction, JOINT_SCAN)[:HELD_SIZES].tolist():
+                if rest := pair.fix({axis: size}).nearest({other: target[other]}, direction):
+                    yield {axis: size} | rest
+                    break
 
     def _nearest_alike(self, group: list[Expr], given: list[int], direction: Direction) -> Point | None:
         """Where too many axes are tied to search a box, the closest point at which all have one size."""

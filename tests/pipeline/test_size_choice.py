@@ -71,3 +71,18 @@ def test_check_nearest_a_call_and_an_export_name_the_closest_size(tie, tmp_path)
             assert list(outputs["output_0"]) == list(size.values())
         gaps = accepted[(accepted >= (height, width)).all(1)] - (height, width)
         assert (size["H"] - height) ** 2 + (size["W"] - width) ** 2 == (gaps**2).sum(1).min()
+
+
+@pytest.mark.parametrize(
+    ("tie", "given", "expected"),
+    [
+        ("H == 2*W", (17, 30_000), (60_000, 30_000)),
+        ("H == 2*W", (50_001, 3), (50_002, 25_001)),
+        ("H == 3*W + 1, W % 16 == 0", (5, 20_001), (60_049, 20_016)),
+        ("H >= 4*W", (2, 40_000), (160_000, 40_000)),
+    ],
+)
+def test_tied_axes_that_are_far_apart(tie, given, expected):
+    same = tf.function(tf.identity, input_signature=[tf.TensorSpec([None, None, None, 1])])
+    model = vs.load(same, f"(N, H?, W?, 1)\nwhere {tie}")
+    assert tuple(model.nearest(H=given[0], W=given[1], direction="up").values()) == expected
