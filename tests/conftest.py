@@ -11,9 +11,16 @@ from jupyter_varshape.rules.registry import RULES
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 _TESTS = Path(__file__).resolve().parent
 # oneDNN runs some sizes that TensorFlow's own kernels refuse. Verdicts follow the stricter, and these tests
-# compare them with execution.
+# compare them with execution. Its pool also hides what a second call in one process takes.
 _STRICT = [
-    _TESTS / name for name in ("rules", "sweeps", "analysis/test_verdicts.py", "rewrite/test_random_twins.py")
+    _TESTS / name
+    for name in (
+        "rules",
+        "sweeps",
+        "analysis/test_verdicts.py",
+        "analysis/test_memory.py",
+        "rewrite/test_random_twins.py",
+    )
 ]
 
 
