@@ -38,7 +38,7 @@ def for_each(function: Callable[[tf.Tensor], Mapping[str, tf.Tensor]], count: tf
         return (
             row + 1,
             [kept.write(row, outputs[name]) for name, kept in zip(names, values, strict=True)],
-            [kept.write(row, tf.shape(outputs[name])) for name, kept in zip(names, sizes, strict=True)],
+            [kept.write(row, _size(outputs[name])) for name, kept in zip(names, sizes, strict=True)],
         )
 
     values = [
@@ -53,3 +53,8 @@ def for_each(function: Callable[[tf.Tensor], Mapping[str, tf.Tensor]], count: tf
         name: Kept(kept, size.stack(), static[name])
         for name, kept, size in zip(names, values, sizes, strict=True)
     }
+
+
+def _size(tensor: tf.Tensor) -> tf.Tensor:
+    """Put in a list as it comes from Shape, it would make TensorFlow log that the graph is invalid."""
+    return tf.cast(tf.shape(tensor, tf.int64), tf.int32)
