@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from math import prod
 from pathlib import Path
-from shutil import disk_usage, rmtree
+from shutil import disk_usage
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from jupyter_varshape.data.lazy import UNNAMED, Box, Placement, Shape, box_of, shape_of
 from jupyter_varshape.data.pieces import Index, chunk_box, chunks_under, runs, touched_elements
+from jupyter_varshape.data.staging import staged
 from jupyter_varshape.data.writing import tiff_options
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.paths import AnyPath
@@ -56,17 +56,17 @@ def open_sink(
     """A .tif, .zarr or .npy. `axes` are as a `LazyArray`'s, and only a TIFF keeps a `placement`."""
     dtype, axes = np.dtype(dtype), axes or UNNAMED * len(shape)
     path = _checked(path, dtype, overwrite)
-    with _staged(path, overwrite) as staged:
-        with _failure_reported(path):
-            if path.suffix.lower() == ".zarr":
-                writing = _zarr_writing(staged, shape, dtype, axes)
-            else:
-                _require_room(path, prod(shape) * dtype.itemsize)
-                writing = _plain_writing(staged, shape, _started(staged, shape, dtype, axes, placement))
+    with _failure_reported(path), staged(path) as new:
+        if path.suffix.lower() == ".zarr":
+            writing = _zarr_writing(new, shape, dtype, axes)
+        else:
+            _require_room(path, prod(shape) * dtype.itemsize)
+            writing = _plain_writing(new, shape, _started(new, shape, dtype, axes, placement))
         with writing as write:
             yield (sink := Sink(path, shape, dtype, write))
             if sink.elements_written < prod(shape):
                 raise ValueError(f"Only {sink.elements_written} of the {prod(shape)} values were written.")
+        _checked(path, dtype, overwrite)
 
 
 def sink_peak_bytes(path: AnyPath, shape: Shape, dtype: DTypeLike, axes: str, region: Shape) -> int:
@@ -105,25 +105,6 @@ def _is_one_array(store: Path) -> bool:
 def _require_room(path: Path, size: int) -> None:
     if size > (free := disk_usage(path.parent).free):
         raise InputError(f"{path} needs {size:,} bytes, but its disk has {free:,} free. Choose another path.")
-
-
-@contextmanager
-def _staged(path: Path, overwrite: bool) -> Iterator[Path]:
-    """A hidden place beside `path`, so that what is written there takes its place by a rename."""
-    work = path.with_name(f".varshape-partial-{uuid4().hex}")
-    new, old = work / f"new{path.suffix}", work / "old"
-    try:
-        with _failure_reported(path):
-            work.mkdir(parents=True)
-        yield new
-        with _failure_reported(path):
-            if _checked(path, np.dtype(bool), overwrite).exists() and new.is_dir():
-                path.rename(old)
-            new.replace(path)
-    finally:
-        if old.exists() and new.exists():
-            old.rename(path)
-        rmtree(work, ignore_errors=True)
 
 
 @contextmanager

@@ -1,22 +1,18 @@
 """Putting an export in place whole or not at all, and never in the place of anything but an export."""
 
-import ctypes
-import os
 import shutil
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from secrets import token_hex
 from tempfile import TemporaryDirectory
 
+from jupyter_varshape.data.staging import name_aside, staged
 from jupyter_varshape.errors import ModelError
 from jupyter_varshape.paths import AnyPath, RemotePath, copy_file, files_below
 
 _GRAPH = "saved_model.pb"
 _PARTS = {_GRAPH, "fingerprint.pb", "variables", "assets", "assets.extra"}
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 @contextmanager
@@ -57,31 +53,11 @@ def _require_free(path: AnyPath, overwrite: bool) -> None:
 def _renamed_to(path: Path) -> Iterator[Path]:
     if not (holder := next(each for each in path.parents if each.exists())).is_dir():
         raise ModelError(f"Cannot export to {path}: {holder} is a file, not a folder. Choose another path.")
-    # Beside the target, so that moving is one rename; and not a number, which TensorFlow Serving would load.
-    # Not by mkdtemp either, whose private permissions the files would inherit on Windows.
-    new, old = path.with_name(f".varshape-export-{token_hex(4)}"), path.with_name(_name_aside(path))
-    new.mkdir(parents=True)
-    try:
+    with staged(path) as folder:
+        folder.mkdir()
         if path.exists():
-            shutil.copymode(path, new)
-        yield new
-        if path.exists():
-            if _exchange(new, path):
-                return
-            path.rename(old)
-        new.rename(path)
-    finally:
-        if old.exists() and new.exists():
-            old.rename(path)
-        for folder in new, old:
-            shutil.rmtree(folder, ignore_errors=True)
-
-
-def _exchange(one: Path, other: Path) -> bool:
-    """Swaps two folders in one step, where the system and its file system can."""
-    rename = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
-    arguments = _AT_FDCWD, os.fsencode(one), _AT_FDCWD, os.fsencode(other), _RENAME_EXCHANGE
-    return rename is not None and rename(*arguments) == 0
+            shutil.copymode(path, folder)
+        yield folder
 
 
 @contextmanager
@@ -89,7 +65,7 @@ def _uploaded_to(path: RemotePath) -> Iterator[Path]:
     """An object store cannot rename a folder, so a copy of the earlier export is kept until the end."""
     with TemporaryDirectory() as work:
         yield Path(work)
-        old = path.parent / _name_aside(path)
+        old = path.parent / name_aside(path)
         _copy_export(path, old)
         try:
             _copy_export(Path(work), path)
@@ -117,8 +93,3 @@ def _remove_export(path: RemotePath) -> None:
         (path / _GRAPH).unlink()
     if path.exists():
         path.remove_tree()
-
-
-def _name_aside(path: AnyPath) -> str:
-    """In plain sight, in case the process is killed while the earlier export is there."""
-    return f"{path.name}.replaced-{token_hex(4)}"

@@ -11,6 +11,7 @@ from pictures import picture
 from zoo import assert_close, signature_of
 
 import jupyter_varshape as vs
+from jupyter_varshape.data import staging
 from jupyter_varshape.export import replacing
 
 
@@ -75,7 +76,7 @@ def test_a_full_disk_leaves_the_old_export_whole(zoo, tmp_path, old, room, capfd
 def test_an_interrupt_leaves_the_old_export_whole(zoo, tmp_path, old, monkeypatch, request, step):
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
-    monkeypatch.setattr(replacing, "_exchange", lambda *_: False)
+    monkeypatch.setattr(staging, "_exchange", lambda *_: False)
     owner = Path if step == "rename" else tf.saved_model
     real = getattr(owner, step)
 
@@ -143,7 +144,7 @@ def test_a_kill_at_any_moment_would_lose_nothing(zoo, tmp_path, old, monkeypatch
 
     watch(Path, "rename"), watch(shutil, "rmtree")
     if not can_exchange:
-        monkeypatch.setattr(replacing, "_exchange", lambda *_: False)
+        monkeypatch.setattr(staging, "_exchange", lambda *_: False)
     zoo.load("unet").export(tmp_path / "1", overwrite=True)
     assert seen and all("1" in each or old[tmp_path / "1/saved_model.pb"] in each.values() for each in seen)
     if can_exchange and sys.platform == "linux":
