@@ -21,7 +21,7 @@ from jupyter_varshape.data.lazy import LazyArray
 from jupyter_varshape.data.readers.arrays import lazy_view
 from jupyter_varshape.data.readers.opening import Encoded, damage_reported, guarded, open_stored
 from jupyter_varshape.data.readers.pictures import from_pillow
-from jupyter_varshape.data.readers.stored import MAX_PIXELS, Reading, Stored, require_within
+from jupyter_varshape.data.readers.stored import MAX_PIXELS, ReadOptions, StoredFile, require_within
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.spec.steps import COLORS, Decode, DecodeAudio, Percentile, Step, ToTensor
 
@@ -91,7 +91,7 @@ class Decoder:
         `max_pixels` limits only what has to be decoded in one piece.
         """
         rate = self.audio.rate if self.audio else None
-        reading = Reading(self.max_pixels, self.keeps_indices, rate, is_mono=self.channels == 1)
+        reading = ReadOptions(self.max_pixels, self.keeps_indices, rate, is_mono=self.channels == 1)
         if isinstance(source, Encoded):
             with open_stored(source, reading) as stored:
                 yield self._taken(stored)
@@ -100,7 +100,7 @@ class Decoder:
                 stored = from_pillow(source, reading)
             yield self._taken(guarded(stored))
         else:
-            yield self._taken(Stored(lazy_view(source), "array"))
+            yield self._taken(StoredFile(lazy_view(source), "array"))
 
     def to_depth(self, values: Any) -> Any:
         """An array or a tensor at the depth that a file of its type would have."""
@@ -127,7 +127,7 @@ class Decoder:
                 require_within(self.max_pixels, size, values.length("C"), subject)
             yield values
 
-    def _taken(self, stored: Stored) -> LazyArray:
+    def _taken(self, stored: StoredFile) -> LazyArray:
         if stored.kind == "array":
             return self._from_array(stored.values)
         if stored.kind == "audio":
@@ -181,7 +181,7 @@ class Decoder:
             )
         return values.arranged(self.axes)
 
-    def _with_channels(self, values: LazyArray, stored: Stored) -> LazyArray:
+    def _with_channels(self, values: LazyArray, stored: StoredFile) -> LazyArray:
         own, is_picture = values.length("C"), stored.kind == "picture"
         wanted = self.channels or (3 if is_picture and not self.keeps_indices else own)
         has_alpha, is_bgr = is_picture and own % 2 == 0, is_picture and self.color == "bgr"
@@ -206,7 +206,7 @@ class Decoder:
             f"Save the channels that it takes, or pass them as an array.{opaque}"
         )
 
-    def _with_depth(self, values: LazyArray, stored: Stored) -> LazyArray:
+    def _with_depth(self, values: LazyArray, stored: StoredFile) -> LazyArray:
         name = values.dtype.name
         if values.dtype.itemsize > 1 and not self.takes_deep(name):
             raise InputError(f"The file holds {name} values, which can be meant in two ways. {DEPTH_MEND}")

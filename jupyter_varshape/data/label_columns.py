@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from jupyter_varshape.data.table import LABEL_HEADS, PATH_HEADS, Row, Table, head_key
+from jupyter_varshape.data.table import LABEL_HEADS, PATH_HEADS, ListRow, ListTable, head_key
 from jupyter_varshape.errors import InputError, not_among
 
 _OTHER_HEADS = re.compile(
@@ -20,12 +20,12 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,'\u2019\xa0\u202f]\d{3})+([.,]\d+
 _WITH_A_UNIT = re.compile(r"[-+]?([$€£¥]\s?-?[\d.,\s]+|[\d.,\s]+[%$€£¥])|\([\d.,]+\)|[\d.,]+-")
 
 
-def label_reader(table: Table, heads: str | None) -> Callable[[Row], object]:
+def label_reader(table: ListTable, heads: str | None) -> Callable[[ListRow], object]:
     """`heads` names the columns, parted by commas. The reader raises for a row whose label is unclear."""
     columns = _named_columns(table, heads) if heads else _likely_columns(table)
     readers = [_cell_reader(table, column) for column in columns]
 
-    def label(row: Row) -> object:
+    def label(row: ListRow) -> object:
         if table.header and len(row.cells) > len(table.header.cells):
             raise InputError(
                 "it has more cells than the header. Put a cell that holds the separator in quotes."
@@ -39,7 +39,7 @@ def label_reader(table: Table, heads: str | None) -> Callable[[Row], object]:
     return label
 
 
-def _named_columns(table: Table, heads: str) -> list[int]:
+def _named_columns(table: ListTable, heads: str) -> list[int]:
     known = table.header.cells if table.header else []
     wanted = [heads] if heads in known else [head.strip() for head in heads.split(",")]
     for head in wanted:
@@ -50,7 +50,7 @@ def _named_columns(table: Table, heads: str) -> list[int]:
     return [known.index(head) for head in wanted]
 
 
-def _likely_columns(table: Table) -> list[int]:
+def _likely_columns(table: ListTable) -> list[int]:
     header = table.header
     width = len(header.cells) if header else max(len(row.cells) for row in table.rows)
     columns = [column for column in range(width) if column != table.path_column]
@@ -75,7 +75,7 @@ def _likely_columns(table: Table) -> list[int]:
     return likely
 
 
-def _unheaded_columns(table: Table, columns: list[int]) -> list[int]:
+def _unheaded_columns(table: ListTable, columns: list[int]) -> list[int]:
     """One column, or several of numbers after the path. A first one that counts the rows is no label."""
     counts = [[str(start + at) for at in range(len(table.rows))] for start in (0, 1)]
     has_count = [row[0] for row in table.rows] in counts
@@ -96,7 +96,7 @@ def _unheaded_columns(table: Table, columns: list[int]) -> list[int]:
     return filled
 
 
-def _cell_reader(table: Table, column: int) -> Callable[[str], object]:
+def _cell_reader(table: ListTable, column: int) -> Callable[[str], object]:
     """A column's cells are read alike: 007 makes 7 a name too, and NA is a gap only among numbers."""
     lines = {_plain(row[column]): row.line for row in reversed(table.rows)}
     present = sorted((cell for cell in lines if not _MISSING.fullmatch(cell)), key=lines.__getitem__)
@@ -127,7 +127,7 @@ def _plain(cell: str) -> str:
     return cell.translate(_PLAIN_DIGITS)
 
 
-def _has_decimal_commas(table: Table, column: int, cells: list[str]) -> bool:
+def _has_decimal_commas(table: ListTable, column: int, cells: list[str]) -> bool:
     """Elsewhere a comma may as well part thousands, or several labels."""
     commas = [cell for cell in cells if not _INTEGER.fullmatch(cell)]
     head = head_key(table.header[column]) if table.header else ""

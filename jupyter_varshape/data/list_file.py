@@ -9,7 +9,7 @@ from typing import Any
 from jupyter_varshape.data.file_names import is_sample
 from jupyter_varshape.data.item import Counted, Item
 from jupyter_varshape.data.label_columns import label_reader
-from jupyter_varshape.data.table import Row, Table, read_table
+from jupyter_varshape.data.table import ListRow, ListTable, read_table
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.paths import AnyPath, locate
 
@@ -61,7 +61,7 @@ def find_listed(name: str, root: AnyPath) -> AnyPath | None:
     return None
 
 
-def _item(table: Table, row: Row, read_label: Callable[[Row], object], root: AnyPath) -> Item:
+def _item(table: ListTable, row: ListRow, read_label: Callable[[ListRow], object], root: AnyPath) -> Item:
     name, place = row[table.path_column].replace("\\", "/"), f"Line {row.line} of {table.name}"
     if not is_sample(name):
         mend = 'Write a path with its extension, and perhaps a label, as in "cats/1.jpg 0".'

@@ -21,7 +21,7 @@ _LINE_WITH_A_FILE = re.compile(rf"\n.*{SAMPLE_EXTENSION}\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class ListRow:
     line: int
     cells: list[str]
 
@@ -30,11 +30,11 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Table:
+class ListTable:
     name: str
     separator: str
-    header: Row | None
-    rows: list[Row]
+    header: ListRow | None
+    rows: list[ListRow]
     path_column: int
 
 
@@ -42,7 +42,7 @@ def head_key(head: str) -> str:
     return re.sub(r"[\W_]", "", head.lower())
 
 
-def read_table(text: str, name: str, exists: Callable[[str], bool]) -> Table:
+def read_table(text: str, name: str, exists: Callable[[str], bool]) -> ListTable:
     """Blank lines, comments, titles and the header are no rows. Every other line is one, however wrong."""
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
@@ -72,11 +72,11 @@ def read_table(text: str, name: str, exists: Callable[[str], bool]) -> Table:
     body = [row for row in rows if row.line >= start and row.line not in comments]
     body = [row for row in body if not header or row.cells != header.cells]
     if separator == _SPACES and header and len(header.cells) > 2:
-        body = [Row(row.line, [row[0], *row[1].split()]) for row in body]
-    return Table(name, separator, header, body, column)
+        body = [ListRow(row.line, [row[0], *row[1].split()]) for row in body]
+    return ListTable(name, separator, header, body, column)
 
 
-def _rows(lines: list[str], separator: str) -> Iterator[Row]:
+def _rows(lines: list[str], separator: str) -> Iterator[ListRow]:
     def spaced(line: str) -> list[str]:
         match = _SPACED.fullmatch(line.strip()) if len(line) <= csv.field_size_limit() else None
         return list(match.groups("")) if match else line.split()
@@ -89,7 +89,7 @@ def _rows(lines: list[str], separator: str) -> Iterator[Row]:
         while cells and not cells[-1]:
             cells.pop()
         if cells:
-            yield Row(line, cells)
+            yield ListRow(line, cells)
         line = max(line, reader.line_num) + 1
 
 
@@ -97,7 +97,7 @@ def _unquoted(cell: str) -> str:
     return cell[1:-1] if len(cell) > 1 and cell[0] == cell[-1] and cell[0] in "'\"" else cell
 
 
-def _is_comment(row: Row, exists: Callable[[str], bool]) -> bool:
+def _is_comment(row: ListRow, exists: Callable[[str], bool]) -> bool:
     """A file's name may begin with # too."""
     if not row[0].startswith("#"):
         return False
@@ -106,7 +106,7 @@ def _is_comment(row: Row, exists: Callable[[str], bool]) -> bool:
     return not exists(row[0]) and (row[0][1] in "# " or exists(row[0][1:]))
 
 
-def _path_column(rows: list[Row], heads: list[Row], exists: Callable[[str], bool]) -> int:
+def _path_column(rows: list[ListRow], heads: list[ListRow], exists: Callable[[str], bool]) -> int:
     def fit(column: int) -> tuple[bool, bool, int]:
         names = [row[column] for row in rows if is_sample(row[column])]
         is_label = any(LABEL_HEADS.fullmatch(head_key(head[column])) for head in heads)
@@ -116,12 +116,12 @@ def _path_column(rows: list[Row], heads: list[Row], exists: Callable[[str], bool
 
 
 def _header_and_start(
-    above: list[Row], comments: set[int], named: list[Row], column: int, exists: Callable[[str], bool]
-) -> tuple[Row | None, int]:
+    above: list[ListRow], comments: set[int], named: list[ListRow], column: int, exists: Callable[[str], bool]
+) -> tuple[ListRow | None, int]:
     """The header has the usual words, perhaps in a comment, or else is the last line as wide as the rows."""
     width = max(len(row.cells) for row in named)
     for row in reversed(above):
-        head = Row(row.line, row.cells[1:]) if row[0] == "#" and len(row.cells) > width else row
+        head = ListRow(row.line, row.cells[1:]) if row[0] == "#" and len(row.cells) > width else row
         is_as_wide = len(head.cells) == width if row.line in comments else len(head.cells) >= min(width, 2)
         if is_as_wide and _names_columns(head, column):
             return head, head.line + 1
@@ -130,14 +130,14 @@ def _header_and_start(
     return next((row for row in reversed(lines) if row.line < start and len(row.cells) >= width), None), start
 
 
-def _names_columns(row: Row, column: int) -> bool:
+def _names_columns(row: ListRow, column: int) -> bool:
     path_key = head_key(row[column])
     is_pandas_default = row.cells in (["0", "1"], ["", "0"], ["", "0", "1"])
     names_labels = any(LABEL_HEADS.fullmatch(key) and key != "y" for key in map(head_key, row.cells))
     return bool(path_key and PATH_HEADS.fullmatch(path_key)) or is_pandas_default or names_labels
 
 
-def _is_a_bad_row(row: Row, named: list[Row], column: int, exists: Callable[[str], bool]) -> bool:
+def _is_a_bad_row(row: ListRow, named: list[ListRow], column: int, exists: Callable[[str], bool]) -> bool:
     """Whether a line above the first file is a row with a faulty name, rather than a title or a header."""
     name, extension = row[column], named[0][column].rpartition(".")[2]
     if exists(f"{name}.{extension}") or re.search(r"^\S*(\d{3}|/\S|\.[a-zA-Z]{2,4}$)", name):

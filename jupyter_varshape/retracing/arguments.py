@@ -16,7 +16,7 @@ Shape = tuple[int | None, ...] | None
 
 
 @dataclass(frozen=True)
-class Tensor:
+class TensorArgument:
     shape: Shape
     dtype: str
     kind: str = "tensor"
@@ -24,7 +24,7 @@ class Tensor:
 
 
 @dataclass(frozen=True)
-class Value:
+class ValueArgument:
     value: Scalar
     # The dtypes of the graph's constants that equal it: how the function's body uses the number.
     used_as: frozenset[str] = field(default=frozenset(), compare=False)
@@ -35,7 +35,7 @@ class Value:
 
 
 @dataclass(frozen=True)
-class Object:
+class ObjectArgument:
     identity: Hashable
     kind: str = field(compare=False)
     # Its attributes, if they are scalars and all that there is to it.
@@ -43,7 +43,7 @@ class Object:
 
 
 @dataclass(frozen=True)
-class Spec:
+class SpecArgument:
     """A type that is known only by how it prints."""
 
     kind: str
@@ -51,7 +51,7 @@ class Spec:
 
 
 @dataclass(frozen=True)
-class Nest:
+class NestArgument:
     kind: str
     items: tuple[tuple[Scalar, "Argument"], ...]
 
@@ -61,7 +61,7 @@ class Nest:
         return f"{path}.{key!s}"
 
 
-Argument = Tensor | Value | Object | Spec | Nest
+Argument = TensorArgument | ValueArgument | ObjectArgument | SpecArgument | NestArgument
 Arguments = tuple[tuple[str, Argument], ...]
 
 GONE = "object that is gone"
@@ -94,16 +94,16 @@ def _describe(kind: internals.TraceType, constants: Callable[[], list[Any]]) -> 
         name, items = container
         if not all(map(is_scalar, items)):
             name, items = "mapping", {repr(key): item for key, item in items.items()}
-        return Nest(name, tuple((key, _describe(item, constants)) for key, item in items.items()))
+        return NestArgument(name, tuple((key, _describe(item, constants)) for key, item in items.items()))
     if internals.is_python_object(kind):
         return _describe_python(kind, constants)
     if isinstance(kind, tf.data.IteratorSpec | tf.data.DatasetSpec):
         name = "iterator" if isinstance(kind, tf.data.IteratorSpec) else "dataset"
-        return Nest(name, (("element_spec", _describe(internals.element_type_of(kind), constants)),))
-    return _describe_tensor(kind) or Spec(type(kind).__name__, repr(kind))
+        return NestArgument(name, (("element_spec", _describe(internals.element_type_of(kind), constants)),))
+    return _describe_tensor(kind) or SpecArgument(type(kind).__name__, repr(kind))
 
 
-def _describe_tensor(spec: internals.TraceType) -> Tensor | None:
+def _describe_tensor(spec: internals.TraceType) -> TensorArgument | None:
     details: dict[str, str] = {}
     if internals.is_variable(spec):
         kind, details = "variable", {"trainable": str(spec.trainable), "alias": str(spec.alias_id)}
@@ -116,22 +116,24 @@ def _describe_tensor(spec: internals.TraceType) -> Tensor | None:
         kind = "tensor"
     else:
         return None
-    return Tensor(shape_of(spec.shape), spec.dtype.name, kind, tuple(details.items()))
+    return TensorArgument(shape_of(spec.shape), spec.dtype.name, kind, tuple(details.items()))
 
 
-def _describe_python(kind: internals.TraceType, constants: Callable[[], list[Any]]) -> Value | Object:
+def _describe_python(
+    kind: internals.TraceType, constants: Callable[[], list[Any]]
+) -> ValueArgument | ObjectArgument:
     value = internals.python_object_of(kind)
     if internals.is_held_weakly(kind):
         if value is None:
-            return Object(kind, GONE)
-        return Object(kind, type(value).__name__, _state_of(value))
+            return ObjectArgument(kind, GONE)
+        return ObjectArgument(kind, type(value).__name__, _state_of(value))
     if not is_scalar(value):
-        return Object(hash(kind), type(value).__name__)
+        return ObjectArgument(hash(kind), type(value).__name__)
     if isinstance(value, bool) or not isinstance(value, int | float):
-        return Value(value)
+        return ValueArgument(value)
     if value != value:
-        return Value(np.nan)  # one shared object, so that it compares equal within tuples
-    return Value(value, frozenset(c.dtype.name for c in constants() if _stands_for(c, value)))
+        return ValueArgument(np.nan)  # one shared object, so that it compares equal within tuples
+    return ValueArgument(value, frozenset(c.dtype.name for c in constants() if _stands_for(c, value)))
 
 
 def _state_of(value: object) -> tuple[tuple[str, Scalar], ...] | None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from jupyter_varshape.retracing import internals
-from jupyter_varshape.retracing.arguments import Arguments, Tensor
+from jupyter_varshape.retracing.arguments import Arguments, TensorArgument
 from jupyter_varshape.retracing.differences import Difference, Reason, closest, differences
 
 
@@ -65,7 +65,7 @@ class Compiles:
         if shapes in seen:
             return None
         named = zip(internals.input_names_of(caller), shapes, given, strict=False)
-        arguments = tuple((name, Tensor(shape, tensor.dtype.name)) for name, shape, tensor in named)
+        arguments = tuple((name, TensorArgument(shape, tensor.dtype.name)) for name, shape, tensor in named)
         first = [Difference(Reason.FIRST, "first compile of this trace")]
         found = closest(differences(other, arguments) for other in seen.values()) if seen else first
         seen[shapes] = arguments

@@ -5,7 +5,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
-from jupyter_varshape.retracing.arguments import GONE, Argument, Arguments, Nest, Object, Spec, Tensor, Value
+from jupyter_varshape.retracing.arguments import (
+    GONE,
+    Argument,
+    Arguments,
+    NestArgument,
+    ObjectArgument,
+    SpecArgument,
+    TensorArgument,
+    ValueArgument,
+)
 
 
 class Reason(StrEnum):
@@ -44,26 +53,26 @@ def differences(old: Arguments, new: Arguments) -> list[Difference]:
 
 def _compare(old: Argument, new: Argument, path: str) -> Iterator[Difference]:
     match old, new:
-        case Tensor(), Tensor() if old.kind == new.kind:
+        case TensorArgument(), TensorArgument() if old.kind == new.kind:
             yield from _compare_tensors(old, new, path)
-        case Nest(), Nest() if old.kind == new.kind:
+        case NestArgument(), NestArgument() if old.kind == new.kind:
             yield from _compare_nests(old, new, path)
         case _ if old == new:
             pass
-        case Value(), Value():
+        case ValueArgument(), ValueArgument():
             change = f"{reprlib.repr(old.value)} -> {reprlib.repr(new.value)}"
             kind = old.kind if new.value is None else new.kind
             yield Difference(Reason.VALUE, f"{path} is a {kind}: {change}")
-        case Object(), Object():
+        case ObjectArgument(), ObjectArgument():
             yield Difference(Reason.OBJECT, f"{path} is a new {new.kind} object")
-        case Spec(), Spec():
+        case SpecArgument(), SpecArgument():
             yield Difference(Reason.STRUCTURE, f"{path}: {old.text} -> {new.text}")
         case _:
             kinds = "object" if old.kind == GONE else old.kind, new.kind
             yield Difference(Reason.STRUCTURE, f"{path}: {' -> '.join(kinds)}", 1 + _size(new))
 
 
-def _compare_tensors(old: Tensor, new: Tensor, path: str) -> Iterator[Difference]:
+def _compare_tensors(old: TensorArgument, new: TensorArgument, path: str) -> Iterator[Difference]:
     if old.dtype != new.dtype:
         yield Difference(Reason.DTYPE, f"{path} dtype: {old.dtype} -> {new.dtype}")
     for (name, before), (_, after) in zip(old.details, new.details, strict=True):
@@ -79,7 +88,7 @@ def _compare_tensors(old: Tensor, new: Tensor, path: str) -> Iterator[Difference
             yield Difference(Reason.SHAPE, f"{path} axis {axis}: {was} -> {now}")
 
 
-def _compare_nests(old: Nest, new: Nest, path: str) -> Iterator[Difference]:
+def _compare_nests(old: NestArgument, new: NestArgument, path: str) -> Iterator[Difference]:
     before, after = dict(old.items), dict(new.items)
     if before.keys() == after.keys():
         for key in after:
@@ -95,6 +104,6 @@ def _compare_nests(old: Nest, new: Nest, path: str) -> Iterator[Difference]:
 
 
 def _size(argument: Argument) -> int:
-    if isinstance(argument, Nest):
+    if isinstance(argument, NestArgument):
         return 1 + sum(_size(item) for _, item in argument.items)
-    return 1 + len(argument.shape or ()) if isinstance(argument, Tensor) else 1
+    return 1 + len(argument.shape or ()) if isinstance(argument, TensorArgument) else 1

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import tensorflow as tf
 
 from jupyter_varshape.retracing import internals
-from jupyter_varshape.retracing.arguments import Argument, Arguments, Nest, arguments_of, describe
+from jupyter_varshape.retracing.arguments import Argument, Arguments, NestArgument, arguments_of, describe
 from jupyter_varshape.retracing.body import obstacles
 from jupyter_varshape.retracing.body.obstacles import Obstacle
 from jupyter_varshape.retracing.body.outside import Reads
@@ -17,7 +17,7 @@ from jupyter_varshape.retracing.body.reader import read
 from jupyter_varshape.retracing.body.values import Freedom
 from jupyter_varshape.retracing.callsite import Line
 from jupyter_varshape.retracing.differences import Difference, Reason, closest, differences
-from jupyter_varshape.retracing.origin import KerasStep, Origin, origin_of
+from jupyter_varshape.retracing.origin import FunctionOrigin, KerasStep, origin_of
 from jupyter_varshape.retracing.remedies import ByHand, remedies_for
 
 
@@ -25,7 +25,7 @@ from jupyter_varshape.retracing.remedies import ByHand, remedies_for
 class History:
     """The story of one Python function, however many tf.functions were made from it."""
 
-    origin: Origin
+    origin: FunctionOrigin
     line: Line = field(default_factory=Line)  # of the latest call that cost something
     calls: dict[Arguments, None] = field(default_factory=dict)  # an ordered set
     changing_reads: set[str] = field(default_factory=set)
@@ -76,9 +76,9 @@ def _by_parameter(signature: inspect.Signature, arguments: Arguments) -> dict[st
     for name, parameter in signature.parameters.items():
         if parameter.kind is parameter.VAR_POSITIONAL:
             spread = [rest.pop(key) for key in list(rest) if key.rpartition("_")[0] == name]
-            found[name] = Nest("tuple", tuple(enumerate(spread)))
+            found[name] = NestArgument("tuple", tuple(enumerate(spread)))
         elif parameter.kind is parameter.VAR_KEYWORD:
-            found[name] = Nest("dict", tuple(rest.items()))
+            found[name] = NestArgument("dict", tuple(rest.items()))
     return found
 
 
@@ -149,7 +149,7 @@ def _context_differences(old: internals.Context, new: internals.Context) -> list
     return found
 
 
-def _made_anew(origin: Origin) -> Difference:
+def _made_anew(origin: FunctionOrigin) -> Difference:
     if origin.method_of:
         return Difference(Reason.NEW_INSTANCE, f"a new {origin.method_of} instance, which has its own traces")
     return Difference(Reason.NEW_FUNCTION, "the tf.function was made anew, so it has no earlier traces")

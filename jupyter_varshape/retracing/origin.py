@@ -51,7 +51,7 @@ class KerasStep:
 
 
 @dataclass(frozen=True)
-class Origin:
+class FunctionOrigin:
     name: str
     key: Hashable  # shared by the tf.functions that were made from the same source
     expression: callsite.Expression | None = None  # for the tf.function; for a method, on its class
@@ -65,7 +65,7 @@ class Origin:
     reads: dict[str, Identity] = field(default_factory=dict)  # what it takes from outside its arguments
 
 
-def origin_of(function: internals.Function) -> Origin:
+def origin_of(function: internals.Function) -> FunctionOrigin:
     """To be called while the function runs, as it reads the stack."""
     source, instance, bound = _unwrap(function.python_function)
     code = getattr(source, "__code__", None)
@@ -76,7 +76,7 @@ def origin_of(function: internals.Function) -> Origin:
     if not is_users and (call := callsite.keras_call()):
         keras = _keras_step(*call)
         owner = None if instance is None else Identity(instance)
-        return Origin(f"{keras.name} ({name})", (keras, name, owner), keras=keras, options=options)
+        return FunctionOrigin(f"{keras.name} ({name})", (keras, name, owner), keras=keras, options=options)
 
     method_name = _method_name(function, instance)
     if method_name:
@@ -87,7 +87,7 @@ def origin_of(function: internals.Function) -> Origin:
     # A library's functions share their code with unrelated ones, as every loaded function does.
     key = (code, source.__code__.co_filename) if is_users else (Identity(source), Identity(instance))
     defaults = _defaults(function)
-    return Origin(
+    return FunctionOrigin(
         name=expression.source if expression and (restored or name == "<lambda>") else name,
         key=(key, function is internals.as_written(function), *options.items()),
         expression=expression,

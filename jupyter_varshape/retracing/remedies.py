@@ -6,7 +6,13 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
-from jupyter_varshape.retracing.arguments import Argument, Nest, Object, Tensor, Value
+from jupyter_varshape.retracing.arguments import (
+    Argument,
+    NestArgument,
+    ObjectArgument,
+    TensorArgument,
+    ValueArgument,
+)
 from jupyter_varshape.retracing.body.values import Freedom, Path
 
 _MOST_NUMBERS = 8
@@ -27,15 +33,15 @@ def remedies_for(seen: Sequence[Argument], path: Path) -> Iterator[Freedom | ByH
     name = Freedom(path).source
     if len({_form(argument) for argument in seen}) > 1:
         yield ByHand(f"{name} keeps a trace for each type that it takes: pass the same one each time.")
-    yield from _for_tensors([each for each in seen if isinstance(each, Tensor)], path, name)
-    yield from _for_values([each for each in seen if isinstance(each, Value)], path, name)
-    yield from _for_nests([each for each in seen if isinstance(each, Nest)], path, name)
-    if len({each for each in seen if isinstance(each, Object)}) > 1:
+    yield from _for_tensors([each for each in seen if isinstance(each, TensorArgument)], path, name)
+    yield from _for_values([each for each in seen if isinstance(each, ValueArgument)], path, name)
+    yield from _for_nests([each for each in seen if isinstance(each, NestArgument)], path, name)
+    if len({each for each in seen if isinstance(each, ObjectArgument)}) > 1:
         yield ByHand(f"{name} keeps a trace for each object: make it once, and pass what changes as tensors.")
 
 
 def _form(argument: Argument) -> object:
-    if isinstance(argument, Value | Object):
+    if isinstance(argument, ValueArgument | ObjectArgument):
         return type(argument)
     return argument.kind, getattr(argument, "details", None), getattr(argument, "text", None)
 
@@ -44,7 +50,7 @@ def _by_hand(path: Path, words: str, passing: str | None = None) -> ByHand:
     return ByHand(words, passing, str(path[0])) if len(path) == 1 else ByHand(words)
 
 
-def _for_tensors(seen: Sequence[Tensor], path: Path, name: str) -> Iterator[Freedom | ByHand]:
+def _for_tensors(seen: Sequence[TensorArgument], path: Path, name: str) -> Iterator[Freedom | ByHand]:
     dtypes = sorted(
         {tf.as_dtype(tensor.dtype) for tensor in seen}, key=lambda d: (d.is_floating, d.size, d.name)
     )
@@ -73,7 +79,7 @@ def _for_tensors(seen: Sequence[Tensor], path: Path, name: str) -> Iterator[Free
         yield from (Freedom(path, axis) for axis in sorted(axes))
 
 
-def _for_values(seen: Sequence[Value], path: Path, name: str) -> Iterator[Freedom | ByHand]:
+def _for_values(seen: Sequence[ValueArgument], path: Path, name: str) -> Iterator[Freedom | ByHand]:
     numbers = [each for each in seen if type(each.value) in (int, float)]
     if len(set(numbers)) < 2:
         if len(set(seen)) > 1:
@@ -93,7 +99,7 @@ def _for_values(seen: Sequence[Value], path: Path, name: str) -> Iterator[Freedo
     )
 
 
-def _for_nests(seen: Sequence[Nest], path: Path, name: str) -> Iterator[Freedom | ByHand]:
+def _for_nests(seen: Sequence[NestArgument], path: Path, name: str) -> Iterator[Freedom | ByHand]:
     items = [dict(nest.items) for nest in seen]
     if len(set(seen)) < 2:
         return

@@ -24,7 +24,7 @@ class Executable:
         self._runs_apart = not str(loaded.device).startswith("CPU")
         self._direct = private.direct_call(self._fastest, f"/device:{loaded.device}")
         suits = for_new_shapes and not jit and without_onednn.suits(loaded)
-        self.without_onednn = without_onednn.Call(loaded) if suits else None
+        self.without_onednn = without_onednn.PlainCall(loaded) if suits else None
 
     @cached_property
     def concrete(self) -> private.Concrete:

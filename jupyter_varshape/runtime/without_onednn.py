@@ -31,7 +31,7 @@ def is_small(tensors: list[tf.Tensor]) -> bool:
     return sum(prod(private.shape_tuple(each)) for each in tensors) <= _MOST_ELEMENTS
 
 
-class Call:
+class PlainCall:
     """From flat tensors to the outputs in the order of their names. Only for when `is_plainly_eager()`."""
 
     def __init__(self, loaded: LoadedGraph) -> None:

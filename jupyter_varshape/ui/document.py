@@ -58,7 +58,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     columns: Sequence[Column]
     rows: Sequence[Sequence[str]]
     blamed: int | None = None

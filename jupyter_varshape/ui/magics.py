@@ -14,7 +14,7 @@ from jupyter_varshape.ui import views
 from jupyter_varshape.ui.arguments import HelpShown, Parser
 from jupyter_varshape.ui.commands import COMMANDS, Command, name_option
 from jupyter_varshape.ui.completion import Completer
-from jupyter_varshape.ui.document import Block, Column, Document, Paragraph, Table
+from jupyter_varshape.ui.document import Block, Column, Document, Paragraph, TableBlock
 from jupyter_varshape.ui.naming import MODEL_HELP, bind, loaded
 from jupyter_varshape.ui.notebook import host_of
 from jupyter_varshape.ui.questions import offering_answers
@@ -93,7 +93,9 @@ class VarshapeMagics(Magics):
         rows = [[name, model.summary, str(model.stats)] for name, model in self.host.models().items()]
         if not rows:
             return [Paragraph("No models yet. Begin with `%varshape init PATH`.")]
-        return [Table([Column("Model", "code"), Column("Sizes", "prose"), Column("Calls", "prose")], rows)]
+        return [
+            TableBlock([Column("Model", "code"), Column("Sizes", "prose"), Column("Calls", "prose")], rows)
+        ]
 
 
 def _with_a_body(lines: list[str]) -> list[str]:
@@ -111,7 +113,7 @@ def _commands() -> list[Block]:
     parsers = [_DECLARE, *(command.parser for command in COMMANDS.values()), WATCH]
     rows = [[parser.prog, parser.description or ""] for parser in parsers]
     return [
-        Table([Column("Command", "code"), Column("What it does", "prose")], rows),
+        TableBlock([Column("Command", "code"), Column("What it does", "prose")], rows),
         Paragraph(
             "A model is given by its name or its path. --help after a command lists its options.",
             "quiet",

@@ -11,7 +11,7 @@ from jupyter_varshape.ui.notebook import Terminal
 
 
 @dataclass(frozen=True)
-class Question:
+class DoubtBlock:
     doubt: Doubt
 
     def text(self) -> str:
@@ -33,5 +33,5 @@ def offering_answers(host: Terminal) -> Iterator[None]:
     except DoubtError as error:
         if host.shows_pictures:
             heading = Paragraph("Click an answer to write it into the cell.", "heading")
-            Document(Section("vs-questions", [heading, *map(Question, error.doubts)])).show()
+            Document(Section("vs-questions", [heading, *map(DoubtBlock, error.doubts)])).show()
         raise

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from html import escape
 
 from jupyter_varshape.runtime.stats import LogEntry, Stats
-from jupyter_varshape.ui.document import Block, Column, Paragraph, Table
+from jupyter_varshape.ui.document import Block, Column, Paragraph, TableBlock
 from jupyter_varshape.ui.formats import duration
 
 _MARKS_SHOWN = 200
@@ -56,7 +56,7 @@ def counts(stats: Stats) -> dict[str, int]:
 
 def _latest(columns: Sequence[Column], rows: list[list[str]], where: str) -> list[Block]:
     more = [Paragraph(f"These are the latest {_ROWS_SHOWN}. `stats.{where}` has more.", "quiet")]
-    return [Table(columns, rows[-_ROWS_SHOWN:]), *more * (len(rows) > _ROWS_SHOWN)] if rows else []
+    return [TableBlock(columns, rows[-_ROWS_SHOWN:]), *more * (len(rows) > _ROWS_SHOWN)] if rows else []
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from jupyter_varshape.explain.table import Row
 from jupyter_varshape.explain.wording import joined
 from jupyter_varshape.model import Model
 from jupyter_varshape.symbolic.sizeset import SizeSet
-from jupyter_varshape.ui.document import Block, Callout, Column, Paragraph, Table
+from jupyter_varshape.ui.document import Block, Callout, Column, Paragraph, TableBlock
 from jupyter_varshape.ui.formats import count, extent_text, memory, shape_text, sizes_text
 
 _LAYER_COLUMNS = (
@@ -31,7 +31,7 @@ def overview(model: Model) -> list[Block]:
     blocks += [Paragraph(note, "quiet") for note in model.notes]
     if changes := model.change_rows:
         columns = [Column(field.replace("_", " ").capitalize(), "prose") for field in changes[0]._fields]
-        blocks.append(Table(columns, [[str(cell) for cell in change] for change in changes]))
+        blocks.append(TableBlock(columns, [[str(cell) for cell in change] for change in changes]))
     return blocks
 
 
@@ -54,7 +54,7 @@ def layers(model: Model, sizes: Mapping[str, int], level: str = "layer") -> list
     parts = [f"{len(rows):,} {level}s", *(f"{total} {noun}" for noun, total in totals.items() if total)]
     return [
         Callout(found.status, str(found)),
-        Table(_LAYER_COLUMNS, cells, row_of(rows, found.layer), found.status),
+        TableBlock(_LAYER_COLUMNS, cells, row_of(rows, found.layer), found.status),
         Paragraph(", ".join(parts) + ".", "quiet"),
     ]
 
@@ -86,7 +86,7 @@ def field_text(layer: str | None, fields: Mapping[str, Field]) -> str:
 def accepted(model: Model, sizes: Mapping[str, int]) -> list[Block]:
     heading = f"With {sizes_text(sizes)}:" if sizes else model.summary
     rows = [[name, str(found)] for name, found in size_sets(model, sizes).items()]
-    table = [Table([Column("Axis", "code"), Column("Accepted sizes", "prose")], rows)] if rows else []
+    table = [TableBlock([Column("Axis", "code"), Column("Accepted sizes", "prose")], rows)] if rows else []
     return [Paragraph(heading, "summary"), *table]
 
 

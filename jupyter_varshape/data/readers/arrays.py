@@ -10,23 +10,23 @@ from numpy.typing import NDArray
 
 from jupyter_varshape.data.lazy import UNNAMED, Box, LazyArray, whole
 from jupyter_varshape.data.pieces import Index, chunk_box, chunked, plain
-from jupyter_varshape.data.readers.stored import Reading, Stored, require_within
+from jupyter_varshape.data.readers.stored import ReadOptions, StoredFile, require_within
 from jupyter_varshape.errors import InputError
 
 _ZARR_AXES = {"y": "H", "x": "W", "z": "D", "t": "T", "c": "C", "channel": "C", "band": "C"}
 
 
-def read_npy(file: IO[bytes], _: Reading) -> Stored:
+def read_npy(file: IO[bytes], _: ReadOptions) -> StoredFile:
     file.seek(0)
     read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
     shape, is_fortran, dtype = read_header(file)
     _require_numbers(dtype)
     axes = UNNAMED * len(shape)
     values = plain(file, file.tell(), shape[::-1] if is_fortran else shape, dtype, axes)
-    return Stored(values.reordered(range(len(shape))[::-1], axes) if is_fortran else values, "array")
+    return StoredFile(values.reordered(range(len(shape))[::-1], axes) if is_fortran else values, "array")
 
 
-def read_zarr(path: str, reading: Reading) -> Stored:
+def read_zarr(path: str, reading: ReadOptions) -> StoredFile:
     """An array, or the finest level of an OME-Zarr image. Axes that it names count as a TIFF's do."""
     import zarr
 
@@ -45,7 +45,7 @@ def read_zarr(path: str, reading: Reading) -> Stored:
     require_within(reading.max_pixels, (1,), prod(array.chunks), "A chunk of the Zarr array")
     axes = "".join(_ZARR_AXES.get(str(name).lower(), UNNAMED) for name in names)
     values = lazy_view(array)
-    return Stored(values.named(axes), "bands") if {"H", "W"} <= set(axes) else Stored(values, "array")
+    return StoredFile(values.named(axes), "bands") if {"H", "W"} <= set(axes) else StoredFile(values, "array")
 
 
 def lazy_view(array: Any) -> LazyArray:

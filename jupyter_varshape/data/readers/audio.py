@@ -12,7 +12,7 @@ import soxr
 from numpy.typing import NDArray
 
 from jupyter_varshape.data.lazy import Box, LazyArray
-from jupyter_varshape.data.readers.stored import Reading, Stored
+from jupyter_varshape.data.readers.stored import ReadOptions, StoredFile
 from jupyter_varshape.errors import InputError
 
 _BLOCK_VALUES = 2**18
@@ -36,7 +36,7 @@ class _Forward(soundfile.SoundFile):  # type: ignore[misc]
         return False
 
 
-def read_audio(file: IO[bytes], reading: Reading) -> Stored:
+def read_audio(file: IO[bytes], reading: ReadOptions) -> StoredFile:
     """Regions come from one pass through the file, so they are exact. Going back starts it again."""
     frames, own_rate, own_channels = _header(file)
     rate, channels = reading.rate or own_rate, 1 if reading.is_mono else own_channels
@@ -66,7 +66,7 @@ def read_audio(file: IO[bytes], reading: Reading) -> Stored:
     def peak_bytes(region: tuple[int, ...]) -> int:
         return 4 * (3 * prod(region) + 6 * (_WHOLE_BLOCK_VALUES if region[0] >= shape[0] else _BLOCK_VALUES))
 
-    return Stored(LazyArray(shape, held.dtype, "TC", read, peak_bytes), "audio")
+    return StoredFile(LazyArray(shape, held.dtype, "TC", read, peak_bytes), "audio")
 
 
 def _from_the_start(file: IO[bytes]) -> Any:

@@ -15,7 +15,7 @@ from jupyter_varshape.data.file_names import is_zarr
 from jupyter_varshape.data.lazy import Box
 from jupyter_varshape.data.readers.arrays import read_npy, read_zarr
 from jupyter_varshape.data.readers.pictures import read_picture
-from jupyter_varshape.data.readers.stored import Reading, Stored
+from jupyter_varshape.data.readers.stored import ReadOptions, StoredFile
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.paths import RemotePath
 
@@ -26,7 +26,7 @@ _AUDIO_STARTS = (b"fLaC", b"OggS", b"ID3", b"FORM", b"RF64", b"riff", b"caff", b
 
 
 @contextmanager
-def open_stored(encoded: Encoded, reading: Reading) -> Iterator[Stored]:
+def open_stored(encoded: Encoded, reading: ReadOptions) -> Iterator[StoredFile]:
     if not isinstance(encoded, bytes) and is_zarr(str(encoded)):
         if isinstance(encoded, RemotePath) or not encoded.is_dir():
             raise InputError(f"There is no local folder {encoded}, which a Zarr store must be. Copy it here.")
@@ -53,7 +53,7 @@ def array_in(path: Path | RemotePath) -> NDArray[Any] | None:
         return np.asarray(mapped)
 
 
-def guarded(stored: Stored) -> Stored:
+def guarded(stored: StoredFile) -> StoredFile:
     def read(box: Box) -> NDArray[Any]:
         with damage_reported():
             return stored.values.read(box)
@@ -74,7 +74,7 @@ def damage_reported() -> Iterator[None]:
         raise InputError(f"The file is damaged or cut short ({error}). Copy or export it again.") from error
 
 
-def _read(file: IO[bytes], reading: Reading) -> Stored:
+def _read(file: IO[bytes], reading: ReadOptions) -> StoredFile:
     """tifffile and soundfile are imported only for the files that need them."""
     start = file.read(12)
     if start.startswith(_TIFF_STARTS):

@@ -9,7 +9,7 @@ from PIL import Image, ImageChops
 
 from jupyter_varshape.data.pieces import in_one_piece, plain
 from jupyter_varshape.data.readers.orientation import orientation_in, upright
-from jupyter_varshape.data.readers.stored import Reading, Stored, require_within
+from jupyter_varshape.data.readers.stored import ReadOptions, StoredFile, require_within
 from jupyter_varshape.errors import InputError
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "PPM")
@@ -18,7 +18,7 @@ _NUMBER_MODES = {"I": "int32", "F": "float32", "I;16": "uint16", "I;16L": "uint1
 _PNG_CHANNELS = {0: 1, 2: 3, 4: 2, 6: 4}  # by colour type, for all but palettes
 
 
-def read_picture(file: IO[bytes], reading: Reading) -> Stored:
+def read_picture(file: IO[bytes], reading: ReadOptions) -> StoredFile:
     file.seek(24)
     png_layout = file.read(2)
     try:
@@ -35,7 +35,7 @@ def read_picture(file: IO[bytes], reading: Reading) -> Stored:
     return from_pillow(image, reading)
 
 
-def from_pillow(image: Image.Image, reading: Reading) -> Stored:
+def from_pillow(image: Image.Image, reading: ReadOptions) -> StoredFile:
     require_within(reading.max_pixels, (image.height, image.width))
     if image.mode in _NUMBER_MODES or (reading.keeps_indices and image.mode in ("1", "P")):
         mode, dtype = image.mode, np.dtype(_NUMBER_MODES.get(image.mode, "uint8"))
@@ -46,7 +46,7 @@ def from_pillow(image: Image.Image, reading: Reading) -> Stored:
         dtype = np.dtype(np.uint8)
     shape = image.height, image.width, Image.getmodebands(mode)
     values = in_one_piece(partial(_pixels, image, mode, dtype), shape, dtype, "HWC")
-    return Stored(upright(values, orientation_in(image.info.get("exif", b""))), "picture")
+    return StoredFile(upright(values, orientation_in(image.info.get("exif", b""))), "picture")
 
 
 def _pixels(image: Image.Image, mode: str, dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -61,8 +61,8 @@ def _pixels(image: Image.Image, mode: str, dtype: np.dtype[Any]) -> NDArray[Any]
 
 
 def _exact_png(
-    file: IO[bytes], image: Image.Image, reading: Reading, bits: int, colors: int
-) -> Stored | None:
+    file: IO[bytes], image: Image.Image, reading: ReadOptions, bits: int, colors: int
+) -> StoredFile | None:
     """Pillow cuts 16 bits of colour to 8, and misses the transparent shade among 4 or 16 greys."""
     has_key = "transparency" in image.info
     if colors not in _PNG_CHANNELS or not (bits == 16 or has_key):
@@ -76,10 +76,10 @@ def _exact_png(
     require_within(reading.max_pixels, (image.height, image.width))
     shape = image.height, image.width, _PNG_CHANNELS[colors] + has_key
     values = in_one_piece(load, shape, np.dtype("uint16" if bits == 16 else "uint8"), "HWC")
-    return Stored(upright(values, orientation_in(image.info.get("exif", b""))), "picture")
+    return StoredFile(upright(values, orientation_in(image.info.get("exif", b""))), "picture")
 
 
-def _deep_netpbm(file: IO[bytes], image: Any) -> Stored | None:
+def _deep_netpbm(file: IO[bytes], image: Any) -> StoredFile | None:
     """Pillow stretches these values, or cuts them to 8 bits."""
     codec, _, offset, arguments = image.tile[0]
     highest = 65535 if arguments == "I;16B" else arguments[-1]
@@ -88,4 +88,4 @@ def _deep_netpbm(file: IO[bytes], image: Any) -> Stored | None:
     if codec == "ppm_plain":
         raise InputError("A PGM or PPM file in plain text can be read only up to 8 bits. Save it as binary.")
     shape = image.height, image.width, len(image.getbands())
-    return Stored(plain(file, offset, shape, np.dtype(">u2"), "HWC"), "picture", highest=highest)
+    return StoredFile(plain(file, offset, shape, np.dtype(">u2"), "HWC"), "picture", highest=highest)

@@ -13,7 +13,7 @@ _VALUES_PER_PIXEL = 4
 
 
 @dataclass(frozen=True, slots=True)
-class Stored:
+class StoredFile:
     """A picture's channels are grey or RGB, perhaps with alpha. Bands have no colours, an array no axes."""
 
     values: LazyArray
@@ -23,7 +23,7 @@ class Stored:
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class ReadOptions:
     """What a reader must know beforehand."""
 
     max_pixels: int = MAX_PIXELS  # for anything that is decoded in one piece

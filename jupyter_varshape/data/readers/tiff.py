@@ -16,7 +16,7 @@ from jupyter_varshape.data.lazy import UNNAMED, Box, LazyArray, Placement, whole
 from jupyter_varshape.data.pieces import Index, chunked, plain
 from jupyter_varshape.data.readers.orientation import ORIENTATION_TAG, upright
 from jupyter_varshape.data.readers.pictures import read_picture
-from jupyter_varshape.data.readers.stored import Reading, Stored, require_within
+from jupyter_varshape.data.readers.stored import ReadOptions, StoredFile, require_within
 from jupyter_varshape.errors import InputError
 
 _AXES = {"Y": "H", "X": "W", "S": "C", "C": "C", "Z": "D", "T": "T"}
@@ -30,7 +30,7 @@ _MOST_PAGES = 2**22
 _PLACEMENT_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
 
 
-def read_tiff(file: IO[bytes], reading: Reading) -> Stored:
+def read_tiff(file: IO[bytes], reading: ReadOptions) -> StoredFile:
     file.seek(0)
     tiff = tifffile.TiffFile(file)
     _require_an_end(file, tiff)
@@ -199,7 +199,7 @@ def _require_no_larger(jpeg: bytes, pixels: int) -> None:
         raise ValueError("a strip or tile is larger than the file says")
 
 
-def _interpreted(values: LazyArray, page: Any, reading: Reading) -> Stored:
+def _interpreted(values: LazyArray, page: Any, reading: ReadOptions) -> StoredFile:
     """With 0 for black, a palette looked up, and fewer than 8 bits stretched to 8."""
     is_unsigned, photometric = values.dtype.kind in "bu", page.photometric
     bits = page.bitspersample if isinstance(page.bitspersample, int) else 8  # 5, 6 and 5 come stretched
@@ -225,7 +225,7 @@ def _interpreted(values: LazyArray, page: Any, reading: Reading) -> Stored:
         values = _channels_last(values).converted(
             lambda indices: table[indices].reshape(*indices.shape[:-1], channels), channels, np.uint8
         )
-    return Stored(
+    return StoredFile(
         values,
         "picture" if is_picture else "bands",
         is_premultiplied=page.extrasamples == _ALPHAS[0],

@@ -11,7 +11,7 @@ from time import monotonic
 
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.paths import AnyPath
-from jupyter_varshape.pipeline.saving.index import INDEX, Entry, parse_index
+from jupyter_varshape.pipeline.saving.index import INDEX, IndexEntry, parse_index
 
 _JOURNAL = ".varshape-saving"
 _LONGEST_PIECE = 60
@@ -27,11 +27,11 @@ class ResultFolder:
 
     def __init__(self, path: AnyPath, replaces_unlisted: bool) -> None:
         self.path, self._replaces_unlisted = path, replaces_unlisted
-        self._entries: list[Entry] = []
+        self._entries: list[IndexEntry] = []
         self._taken: set[str] = set()
         self._indexed_at = 0.0
 
-    def earlier(self) -> list[Entry]:
+    def earlier(self) -> list[IndexEntry]:
         """The entries of the results that are there. A folder of anything else is refused."""
         with self._reporting():
             if not self.path.exists() or (self.path.is_dir() and not any(self.path.iterdir())):
@@ -47,11 +47,11 @@ class ResultFolder:
                 raise InputError(f"{self.path} {what}. Choose a new or an empty folder.")
             return entries
 
-    def holds(self, entry: Entry) -> bool:
+    def holds(self, entry: IndexEntry) -> bool:
         with self._reporting():
             return bool(entry.files) and all(_is_whole(self.path / name) for name in entry.files)
 
-    def begin(self, kept: Iterable[Entry], dropped: Iterable[Entry]) -> None:
+    def begin(self, kept: Iterable[IndexEntry], dropped: Iterable[IndexEntry]) -> None:
         self._entries = list(kept)
         self._taken = {_folded(name) for entry in self._entries for name in entry.files}
         with self._reporting():
@@ -74,7 +74,7 @@ class ResultFolder:
         self._taken.add(_folded(name))
         return name
 
-    def add(self, entry: Entry, contents: Mapping[str, bytes]) -> None:
+    def add(self, entry: IndexEntry, contents: Mapping[str, bytes]) -> None:
         """The files come first, so that the index never names one that is not there."""
         with self._reporting():
             for name in contents:
@@ -91,7 +91,7 @@ class ResultFolder:
             if not isinstance(self.path, Path) and monotonic() - self._indexed_at > _REMOTE_INDEX_SECONDS:
                 self._write_index()
 
-    def end(self, order: Iterable[Entry]) -> None:
+    def end(self, order: Iterable[IndexEntry]) -> None:
         """Entries that `order` lacks come last."""
         places = {id(entry): place for place, entry in enumerate(order)}
         self._entries.sort(key=lambda entry: places.get(id(entry), len(places)))
@@ -99,7 +99,7 @@ class ResultFolder:
             self._write_index()
             self._remove(_JOURNAL)
 
-    def _append(self, name: str, entry: Entry) -> None:
+    def _append(self, name: str, entry: IndexEntry) -> None:
         if isinstance(self.path, Path):  # an object store cannot append
             with (self.path / name).open("ab") as file:
                 file.write(entry.line)

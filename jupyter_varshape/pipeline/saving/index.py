@@ -12,7 +12,7 @@ _LINE_START = b'{"key": '
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class IndexEntry:
     """`file` is a dict by output where each has a file of its own. The first release wrote no digests."""
 
     key: str | int
@@ -30,7 +30,7 @@ class Entry:
         return json.dumps(asdict(self)).encode() + b"\n"
 
 
-def parse_index(data: bytes) -> list[Entry] | None:
+def parse_index(data: bytes) -> list[IndexEntry] | None:
     """None if this is no index of ours. A crash may have cut the last line short."""
     *lines, last = data.removeprefix(b"\xef\xbb\xbf").rstrip(b"\0").split(b"\n")
     is_torn = _LINE_START.startswith(last[: len(_LINE_START)]) and _entry(last) is None
@@ -38,9 +38,9 @@ def parse_index(data: bytes) -> list[Entry] | None:
     return [entry for entry in entries if entry] if all(entries) else None
 
 
-def _entry(line: bytes) -> Entry | None:
+def _entry(line: bytes) -> IndexEntry | None:
     try:
-        entry = Entry(**json.loads(line))
+        entry = IndexEntry(**json.loads(line))
         return entry if isinstance(entry.key, str | int) and all(map(_is_result_name, entry.files)) else None
     except (ValueError, TypeError):
         return None

@@ -16,7 +16,7 @@ from jupyter_varshape.pipeline.results import Result
 from jupyter_varshape.pipeline.saving.digests import item_digest, settings_digest
 from jupyter_varshape.pipeline.saving.encoding import FORMATS, Encoder
 from jupyter_varshape.pipeline.saving.folder import ResultFolder
-from jupyter_varshape.pipeline.saving.index import Entry
+from jupyter_varshape.pipeline.saving.index import IndexEntry
 
 if TYPE_CHECKING:
     from jupyter_varshape.pipeline.running.run import Run
@@ -46,10 +46,10 @@ class Saver:
         if self._earlier and not (overwrite or resume):
             go_on = "" if self._obstacle() else " To go on where they stop, pass resume=True."
             raise InputError(f"{path} is not empty: it holds earlier results. {_ELSEWHERE}{go_on}")
-        self._unclaimed: dict[str | int, deque[Entry]] = defaultdict(deque)
+        self._unclaimed: dict[str | int, deque[IndexEntry]] = defaultdict(deque)
         for entry in self._kept:
             self._unclaimed[entry.key].append(entry)
-        self._in_order: list[Entry | None] = []
+        self._in_order: list[IndexEntry | None] = []
         self._running: deque[tuple[int, str | None]] = deque()  # each item's place in that order, and digest
 
     def save(self) -> None:
@@ -117,7 +117,7 @@ class Saver:
     def _add(self, result: Result, files: dict[str, bytes]) -> None:
         place, digest = self._running.popleft()
         names = {output: self._folder.name_for(f"{output}/{result.key}", self._format) for output in files}
-        entry = Entry(result.key, names.get("") or names or None, result.error, digest, self._digest)
+        entry = IndexEntry(result.key, names.get("") or names or None, result.error, digest, self._digest)
         with uninterrupted():
             self._folder.add(entry, {names[output]: data for output, data in files.items()})
             self._in_order[place] = entry

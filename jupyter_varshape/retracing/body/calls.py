@@ -23,7 +23,7 @@ from jupyter_varshape.retracing.body.values import (
     Closure,
     Fact,
     Fixed,
-    Items,
+    KnownItems,
     Method,
     Number,
     Several,
@@ -152,7 +152,7 @@ def _of_builtin(reader: Reader, callee: object, call: Call) -> Fact | None:
             findings.use(fact)
         columns = [unpacked(findings, fact) for fact in (arguments if callee is zip else arguments[:1])]
         counter: list[Fact] = [] if callee is zip else [DATA]
-        if all(isinstance(column, Items) for column in columns):
+        if all(isinstance(column, KnownItems) for column in columns):
             rows = zip(*(items_in(findings, column) for column in columns), strict=False)
             return sequence([sequence([*counter, *row]) for row in rows])
         return Several(sequence([*counter, *(findings.joined(items_in(findings, each)) for each in columns)]))
@@ -163,7 +163,7 @@ def _of_builtin(reader: Reader, callee: object, call: Call) -> Fact | None:
     if callee is len:
         if isinstance(arguments[0], Symbolic) or arguments[0] == DATA:
             findings.use(length_of(findings, arguments[0]))
-        elif not isinstance(arguments[0], Items) and not getattr(arguments[0], "axes", None):
+        elif not isinstance(arguments[0], KnownItems) and not getattr(arguments[0], "axes", None):
             findings.use(arguments[0])
         return DATA
     if callee is tf.unstack:
@@ -179,7 +179,7 @@ def _of_method(reader: Reader, method: Method, call: Call) -> Fact:
             return owner
         case Symbolic(), "assign" | "assign_add" | "assign_sub":
             return _of_known(reader, library.Known(TENSOR, operands=("self", "value")), call.on(owner))
-        case Items(values, keys, True), "values" | "keys" | "items":
+        case KnownItems(values, keys, True), "values" | "keys" | "items":
             names = [Fixed(key) for key in keys or ()]
             pairs = [sequence(pair) for pair in zip(names, values, strict=True)]
             return sequence({"values": values, "keys": names, "items": pairs}[name])
@@ -193,7 +193,7 @@ def _of_method(reader: Reader, method: Method, call: Call) -> Fact:
             return _of_known(reader, library.Known(DATA), call)
         case Fixed(metric), "update_state" | "result" if _is_built(metric, "metrics"):
             return _of_known(reader, library.Known(DATA), call)
-        case Items(), "append" | "extend" | "insert" | "pop" | "update":
+        case KnownItems(), "append" | "extend" | "insert" | "pop" | "update":
             reader.findings.block(obstacles.CHANGES_STATE, "all")
             return DATA
     return _of_unknown(reader, call)

@@ -16,7 +16,7 @@ from jupyter_varshape.retracing.body.values import (
     Fact,
     Fixed,
     Freedom,
-    Items,
+    KnownItems,
     Method,
     Number,
     Several,
@@ -54,7 +54,7 @@ class Findings:
                 self.block(obstacles.static_shape(tensor, []), "sizes", line)
             case StaticShape(tuple(axes), tensor, line):
                 self._axes_read[line, tensor].update(filter(None, axes))
-            case Items(values):
+            case KnownItems(values):
                 for value in values:
                     self.use(value, how)
             case Several(item):
@@ -68,7 +68,7 @@ class Findings:
         """The value goes where an int32 tensor does what a Python int does, and may decide a shape."""
         if isinstance(fact, Number) and fact.freedom.dtype == tf.int32:
             self._sizes.add(fact.freedom)
-        elif isinstance(fact, Items):
+        elif isinstance(fact, KnownItems):
             for value in fact.values:
                 self.count(value, how)
         else:

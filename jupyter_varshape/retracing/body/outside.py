@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from jupyter_varshape.retracing.arguments import is_scalar
 from jupyter_varshape.retracing.body import library
-from jupyter_varshape.retracing.body.values import Fact, Fixed, Freedom, Items, Number, Path, Symbolic
+from jupyter_varshape.retracing.body.values import Fact, Fixed, Freedom, KnownItems, Number, Path, Symbolic
 from jupyter_varshape.retracing.origin import Identity
 
 Reads = dict[tuple[Hashable, str], set[Hashable]]  # by owner and name, what tells its values apart
@@ -49,9 +49,9 @@ def items_of(value: Any) -> dict[Hashable, object] | None:
     return dict(value) if isinstance(value, dict) else None  # a tf.Module wraps its dicts in proxies
 
 
-def _nest(value: object, facts: dict[Hashable, Fact]) -> Items:
+def _nest(value: object, facts: dict[Hashable, Fact]) -> KnownItems:
     has_keys = isinstance(value, dict) or hasattr(type(value), "_fields")
-    return Items(tuple(facts.values()), tuple(facts) if has_keys else None, isinstance(value, dict))
+    return KnownItems(tuple(facts.values()), tuple(facts) if has_keys else None, isinstance(value, dict))
 
 
 def argument_fact(value: Any, path: Path, freedoms: Collection[Freedom]) -> Fact:

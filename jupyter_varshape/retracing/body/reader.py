@@ -32,7 +32,7 @@ from jupyter_varshape.retracing.body.values import (
     Fact,
     Fixed,
     Freedom,
-    Items,
+    KnownItems,
     Method,
     Number,
     Scope,
@@ -47,7 +47,7 @@ _DEEPEST = 24
 
 
 @dataclass(frozen=True)
-class Reading:
+class BodyReading:
     obstacles: list[obstacles.Obstacle]
     reads: Reads
     lines: dict[str, callsite.Line]  # where each name was read
@@ -55,16 +55,16 @@ class Reading:
 
 def read(
     function: internals.Function, call: inspect.BoundArguments, freedoms: Collection[Freedom]
-) -> Reading:
+) -> BodyReading:
     """What stands in the way of one trace for this call and all that differ from it by these freedoms."""
     facts = {name: argument_fact(value, (name,), freedoms) for name, value in call.arguments.items()}
     positional: list[Fact] = []
     named: dict[str, Fact] = {}
     for name, fact in facts.items():
         match call.signature.parameters[name].kind, fact:
-            case inspect.Parameter.VAR_POSITIONAL, Items(values):
+            case inspect.Parameter.VAR_POSITIONAL, KnownItems(values):
                 positional += values
-            case inspect.Parameter.VAR_KEYWORD, Items(values, keys):
+            case inspect.Parameter.VAR_KEYWORD, KnownItems(values, keys):
                 named |= zip(map(str, keys or ()), values, strict=True)
             case inspect.Parameter.KEYWORD_ONLY, _:
                 named[name] = fact
@@ -75,7 +75,7 @@ def read(
         calls.result_of_tf_function(reader, function, Call(function.name, positional, named))
     except Exception:  # such as source that no longer parses, or a list that holds itself
         reader.findings.block(obstacles.UNREADABLE, "all")
-    return Reading(reader.findings.all(), dict(reader.outside.reads), reader.lines)
+    return BodyReading(reader.findings.all(), dict(reader.outside.reads), reader.lines)
 
 
 class Reader:
@@ -181,7 +181,7 @@ class Reader:
             case ast.AugAssign(target, _, value):
                 before = self._value(target)
                 held = before.value if isinstance(before, Fixed) else None
-                if isinstance(before, Items) or hasattr(type(held), "__iadd__"):
+                if isinstance(before, KnownItems) or hasattr(type(held), "__iadd__"):
                     self.findings.block(obstacles.CHANGES_STATE, "all")
                 self._assign(target, self._operation([before, self._value(value)], node))
             case ast.If(test, body, orelse):
@@ -245,7 +245,7 @@ class Reader:
             case ast.Tuple(parts) | ast.List(parts):
                 items = items_in(self.findings, whole := unpacked(self.findings, fact))
                 starred = any(isinstance(part, ast.Starred) for part in parts)
-                if starred or not isinstance(whole, Items) or len(items) != len(parts):
+                if starred or not isinstance(whole, KnownItems) or len(items) != len(parts):
                     items = [self.findings.joined(items)] * len(parts)
                 for part, item in zip(parts, items, strict=True):
                     self._assign(part, item)
@@ -282,7 +282,7 @@ class Reader:
                 return self._spread(parts)
             case ast.Dict(keys, values) if all(isinstance(key, ast.Constant) for key in keys):
                 constants = tuple(key.value for key in keys if isinstance(key, ast.Constant))
-                return Items(tuple(map(self._value, values)), constants, is_dict=True)
+                return KnownItems(tuple(map(self._value, values)), constants, is_dict=True)
             case ast.Compare(left, [ast.Is() | ast.IsNot() as test], [ast.Constant(None)]):
                 fact = self._value(left)
                 if fact in (DATA, TENSOR) or isinstance(fact, StaticShape | Method):  # a gradient may be None
@@ -366,7 +366,7 @@ class Reader:
         match owner, name:
             case Fixed(value), _:
                 return self._member(value, name, f"{source}.{name}")
-            case Items(values, tuple(keys), False), _ if name in keys:
+            case KnownItems(values, tuple(keys), False), _ if name in keys:
                 return values[keys.index(name)]
             case StaticShape(), "rank" | "ndims":
                 self.findings.use(owner if owner.axes is None else DATA)
@@ -423,15 +423,15 @@ class Reader:
             fact = self._value(keyword.value)
             if keyword.arg:
                 named[keyword.arg] = fact
-            elif isinstance(fact, Items) and fact.keys is not None:
+            elif isinstance(fact, KnownItems) and fact.keys is not None:
                 named |= zip(map(str, fact.keys), fact.values, strict=True)
             else:
                 return self._unknown(ast.unparse(keyword))
-        if not isinstance(positional, Items):
+        if not isinstance(positional, KnownItems):
             return self._unknown(ast.unparse(node))
         return calls.result_of(self, callee, Call(ast.unparse(node.func), positional.values, named))
 
-    def _spread(self, parts: Sequence[ast.expr]) -> Items | Several:
+    def _spread(self, parts: Sequence[ast.expr]) -> KnownItems | Several:
         groups = [
             unpacked(self.findings, self._value(part.value))
             if isinstance(part, ast.Starred)
@@ -439,7 +439,7 @@ class Reader:
             for part in parts
         ]
         items = [item for group in groups for item in items_in(self.findings, group)]
-        is_counted = all(isinstance(group, Items) for group in groups)
+        is_counted = all(isinstance(group, KnownItems) for group in groups)
         return sequence(items) if is_counted else Several(self.findings.joined(items))
 
     def _generated(self, element: ast.expr, generators: Sequence[ast.comprehension]) -> Iterator[Fact]:
@@ -462,7 +462,7 @@ def _parameters(signature: ast.arguments, call: Call) -> dict[str, Fact]:
         names[signature.vararg.arg] = sequence(call.positional[len(in_order) :])
     if signature.kwarg:
         rest = {name: fact for name, fact in call.named.items() if name not in declared}
-        names[signature.kwarg.arg] = Items(tuple(rest.values()), tuple(rest), is_dict=True)
+        names[signature.kwarg.arg] = KnownItems(tuple(rest.values()), tuple(rest), is_dict=True)
     return names
 
 

@@ -12,7 +12,7 @@ from jupyter_varshape.retracing.body.values import (
     TENSOR,
     Fact,
     Fixed,
-    Items,
+    KnownItems,
     Several,
     StaticShape,
     Symbolic,
@@ -23,7 +23,7 @@ from jupyter_varshape.retracing.body.values import (
 def items_in(findings: Findings, fact: Fact) -> list[Fact]:
     """What a `for` statement meets. AutoGraph loops over a tensor of any length."""
     match fact:
-        case Items(values, keys, is_dict):
+        case KnownItems(values, keys, is_dict):
             return [Fixed(key) for key in keys or ()] if is_dict else list(values)
         case Several(item):
             return [item]
@@ -33,12 +33,12 @@ def items_in(findings: Findings, fact: Fact) -> list[Fact]:
     return [TENSOR if isinstance(fact, Symbolic) else DATA]
 
 
-def unpacked(findings: Findings, fact: Fact) -> Items | Several:
+def unpacked(findings: Findings, fact: Fact) -> KnownItems | Several:
     """What Python itself iterates over, for which a tensor needs its static length."""
     if isinstance(fact, Symbolic):
         findings.use(length_of(findings, fact))
     items = items_in(findings, fact)
-    is_counted = isinstance(fact, Items) or (isinstance(fact, StaticShape) and fact.axes is not None)
+    is_counted = isinstance(fact, KnownItems) or (isinstance(fact, StaticShape) and fact.axes is not None)
     return sequence(items) if is_counted else Several(items[0])
 
 
@@ -58,8 +58,8 @@ def subscript(findings: Findings, owner: Fact, bounds: list[Fact], is_slice: boo
         with suppress(LookupError, TypeError, ValueError):
             if picked := _picked(owner, slice(*fixed) if is_slice else fixed[0]):
                 return picked
-    if isinstance(owner, Items | Several):
-        item = findings.joined(owner.values if isinstance(owner, Items) else [owner.item])
+    if isinstance(owner, KnownItems | Several):
+        item = findings.joined(owner.values if isinstance(owner, KnownItems) else [owner.item])
         return Several(item) if is_slice else item
     findings.use(owner)
     return DATA
@@ -69,8 +69,8 @@ def _picked(owner: Fact, key: Any) -> Fact | None:
     match owner:
         case StaticShape(tuple(axes)):
             return replace(owner, axes=axes[key] if isinstance(key, slice) else (axes[key],))
-        case Items(values, tuple(keys), True):
+        case KnownItems(values, tuple(keys), True):
             return values[keys.index(key)]
-        case Items(values):
+        case KnownItems(values):
             return sequence(values[key]) if isinstance(key, slice) else values[key]
     return None

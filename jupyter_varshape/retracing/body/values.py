@@ -71,7 +71,7 @@ class Number:
 
 
 @dataclass(frozen=True)
-class Items:
+class KnownItems:
     """A sequence whose items are each known. With `keys`, a dict or a named tuple."""
 
     values: tuple[Fact, ...]
@@ -121,7 +121,7 @@ class Token:
     name: str
 
 
-Fact = Fixed | Symbolic | StaticShape | Number | Items | Several | Closure | Method | Token
+Fact = Fixed | Symbolic | StaticShape | Number | KnownItems | Several | Closure | Method | Token
 
 TENSOR = Symbolic()
 DATA = Token("data")  # a tensor or plain data, which sharing leaves as it is but for its static shape
@@ -129,5 +129,5 @@ GATHERED = Token("gathered")  # a list or dict of DATA that the body began empty
 TAPE = Token("tape")
 
 
-def sequence(values: Sequence[Fact]) -> Items:
-    return Items(tuple(values))
+def sequence(values: Sequence[Fact]) -> KnownItems:
+    return KnownItems(tuple(values))

@@ -33,7 +33,7 @@ from jupyter_varshape.rewrite.reshaping.coincidences import doubt_numbers
 from jupyter_varshape.rewrite.reshaping.draft import PROPOSERS, Draft
 from jupyter_varshape.rewrite.reshaping.following import hold_what_is_stale, hold_what_restructures
 from jupyter_varshape.rewrite.reshaping.holes import Holes
-from jupyter_varshape.rewrite.reshaping.original import AS, Original
+from jupyter_varshape.rewrite.reshaping.original import AS, OriginalGraph
 from jupyter_varshape.rewrite.reshaping.per_sample import looped_over
 from jupyter_varshape.rewrite.reshaping.probes import Probes
 from jupyter_varshape.rewrite.reshaping.questions import Question, doubts_of
@@ -47,7 +47,7 @@ def reshape(graph: Graph, declared: Declaration, layers: Mapping[str, str], evid
     spec = declared.spec
     if not (declared.freed or spec.adapt or spec.keep):
         return Reshaped(graph, layers, [])
-    original = Original(graph, declared, layers, evidence)
+    original = OriginalGraph(graph, declared, layers, evidence)
     draft, walk = _drafted(original, None)
     if declared.freed and evidence.has_own_code:
         likely = Region(each.condition for each in walk.facts.requirements if each.kind == "fails")
@@ -73,7 +73,7 @@ def reshape(graph: Graph, declared: Declaration, layers: Mapping[str, str], evid
     return reshaped
 
 
-def _drafted(original: Original, probes: Probes | None) -> tuple[Draft, Walk]:
+def _drafted(original: OriginalGraph, probes: Probes | None) -> tuple[Draft, Walk]:
     holes, shapes = Holes(original.declared.freed), original.declared.model_shapes()
     while True:
         draft = Draft(original, holes, probes)

@@ -12,7 +12,7 @@ from jupyter_varshape.graph.prune import edited
 from jupyter_varshape.graph.values import SavedShape
 from jupyter_varshape.rewrite.change import Change
 from jupyter_varshape.rewrite.reshaping.building import AtHand, Builder
-from jupyter_varshape.rewrite.reshaping.original import Original
+from jupyter_varshape.rewrite.reshaping.original import OriginalGraph
 from jupyter_varshape.symbolic.expr import Expr
 from jupyter_varshape.symbolic.printing import show_shape
 
@@ -33,7 +33,7 @@ class Reshaped(NamedTuple):
 
 
 def holding(
-    original: Original, node: Node, axes: Iterable[Expr], reason: str
+    original: OriginalGraph, node: Node, axes: Iterable[Expr], reason: str
 ) -> dict[tuple[Node, Hashable], Edit]:
     """The edits that make a node wait for a check that these axes have their saved sizes."""
     declared, held, edits = original.declared, set(axes), dict[tuple[Node, Hashable], Edit]()
@@ -52,7 +52,7 @@ def _after_a_check(ref: Ref, shape: SavedShape, builder: Builder, node: Node) ->
     return replace(node, controls=[*node.controls, check])
 
 
-def applied(original: Original, edits: Sequence[Edit]) -> Reshaped:
+def applied(original: OriginalGraph, edits: Sequence[Edit]) -> Reshaped:
     graph, declared, layers = original.graph, original.declared, original.layers
     by_node: dict[Node, list[Edit]] = {}
     for edit in edits:

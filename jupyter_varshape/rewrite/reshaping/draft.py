@@ -11,7 +11,7 @@ from jupyter_varshape.rewrite.reshaping.applying import Edit, holding
 from jupyter_varshape.rewrite.reshaping.building import AtHand, Builder, can_compute, in_place_of, with_input
 from jupyter_varshape.rewrite.reshaping.clues import Clues
 from jupyter_varshape.rewrite.reshaping.holes import Hole, Holes
-from jupyter_varshape.rewrite.reshaping.original import AS, Original, is_stored_fill
+from jupyter_varshape.rewrite.reshaping.original import AS, OriginalGraph, is_stored_fill
 from jupyter_varshape.rewrite.reshaping.probes import Probes
 from jupyter_varshape.rewrite.reshaping.questions import Question
 from jupyter_varshape.rules.op import Op
@@ -54,7 +54,7 @@ class Draft:
     _node: Node  # as saved, whatever a proposer has made of `op.node`
     layer: str
 
-    def __init__(self, original: Original, holes: Holes, probes: Probes | None) -> None:
+    def __init__(self, original: OriginalGraph, holes: Holes, probes: Probes | None) -> None:
         self.original, self.holes, self.probes = original, holes, probes
         self.edits: dict[tuple[Node, Hashable], Edit] = {}
         self.questions: list[Question] = []

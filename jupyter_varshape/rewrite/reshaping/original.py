@@ -16,7 +16,7 @@ AS = " as "  # between the layer of an `adapt` line and one of several readings
 _LEARNED = ("Conv", "Depthwise", "MatMul", "BatchMatMul", "Einsum")
 
 
-class Original:
+class OriginalGraph:
     def __init__(
         self, graph: Graph, declared: Declaration, layers: Mapping[str, str], evidence: Evidence
     ) -> None:

@@ -11,7 +11,7 @@ from jupyter_varshape.graph.prune import assemble
 from jupyter_varshape.rewrite.change import Change
 from jupyter_varshape.rewrite.reshaping.applying import Reshaped
 from jupyter_varshape.rewrite.reshaping.building import Builder
-from jupyter_varshape.rewrite.reshaping.original import Original
+from jupyter_varshape.rewrite.reshaping.original import OriginalGraph
 from jupyter_varshape.rewrite.reshaping.unrolled import IN_TURN
 from jupyter_varshape.rules.tensor import DATA, WEIGHTS, Shape
 from jupyter_varshape.symbolic.expr import Expr, origins
@@ -22,7 +22,7 @@ _OLD_CONTROL_FLOW = ("Switch", "Merge", "Enter")
 _ONE_SAMPLE = "from here on the graph handles one sample, so it runs for each in turn"
 
 
-def looped_over(batch: Expr, reshaped: Reshaped, original: Original) -> Reshaped | None:
+def looped_over(batch: Expr, reshaped: Reshaped, original: OriginalGraph) -> Reshaped | None:
     graph, layers, changes = reshaped
     walk = Walk(graph, original.declared.model_shapes())
     entries = [node for node in graph.nodes.values() if _drops(batch, walk, node)]
