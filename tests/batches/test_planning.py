@@ -103,7 +103,8 @@ def test_an_item_with_no_room_in_an_inner_tensor_is_left_out():
         return tf.reduce_sum(x[:, : tf.shape(x)[1] % 4 + 1], 1)
 
     items = images([(7, 4), (8, 4), (4, 3)])
-    assert finished(load(remainder).run(items, batch=3), items, remainder).batches == 2
+    summary = finished(load(remainder).run(items, batch=3), items, remainder)
+    assert summary.batches == 2 and "has room for all" in str(summary)
 
 
 def test_a_bad_item_spares_its_batch_and_padding_fails_none():

@@ -40,7 +40,8 @@ def outcome(network):
         assert_equal_to_alone(list(model.run(images, buckets=1, progress=False)), truths)
     for note in run.summary.notes:
         return re.sub(r"\d", "", note.partition("since ")[2])
-    return "in one batch" if run.summary.batches == 1 else "in several batches, for want of room"
+    assert run.summary.batches == 1
+    return "in one batch"
 
 
 @pytest.mark.parametrize("count", [15, pytest.param(500, marks=pytest.mark.slow)])

@@ -120,12 +120,18 @@ class Planner:
 
     def _padded_jobs(self, tasks: list[Task]) -> list[Job]:
         padded, cover = self._padded, _cover(tasks)
-        if all(task.size == cover for task in tasks) or not (fed := padded.round_up(cover)):
+        if all(task.size == cover for task in tasks):
             return self._of_equal_sizes(tasks)
-        by_room = _grouped(tasks, lambda task: padded.holds(fed, task.size))
-        if len(held := by_room[True]) < 2 or not padded.admits(fed, len(held)):
-            return self._of_equal_sizes(tasks)
-        return [Job(held, fed), *self._of_equal_sizes(by_room[False])]
+        fed = padded.round_up(cover)
+        held = [task for task in tasks if fed and padded.holds(fed, task.size)]
+        if not (fed and len(held) > 1 and padded.admits(fed, len(held))):
+            held = []
+        rest = [task for task in tasks if task not in held]
+        if rest and self._batch:
+            self.notes["Some batches are smaller, since no accepted size has room for all their items."] = (
+                None
+            )
+        return [Job(held, fed)] * bool(held) + self._of_equal_sizes(rest)
 
     def _in_buckets(self, bucketing: Bucketing, tasks: list[Task]) -> Iterator[Job]:
         if obstacle := self._padded.load():
