@@ -7,15 +7,17 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from jupyter_varshape.bridge import private
 from jupyter_varshape.bridge.failures import building, cause_of
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.formats.source import Source
-from jupyter_varshape.graph.nodes import Graph
+from jupyter_varshape.graph.nodes import Graph, constant
 from jupyter_varshape.graph.tracing import add_ops
 from jupyter_varshape.rewrite.gradients import note_imported
+from jupyter_varshape.rules.tensor import is_small
 from jupyter_varshape.runtime.shapes import Shapes
 from jupyter_varshape.runtime.tables import LookupTable
 
@@ -60,12 +62,14 @@ class LoadedGraph:
         return LoadedGraph(self._source, graph, self._held, self.device)
 
     def described(self) -> Graph:
-        """The graph with its weights' shapes, which a walk needs."""
-        shapes = {
-            name: each.shape for name, each in self._held.items() if isinstance(each, tf.Tensor | tf.Variable)
-        }
-        nodes = (self.graph.nodes[name].changed(shape=tuple(shape)) for name, shape in shapes.items())
-        return replace(self.graph, nodes=self.graph.nodes | {node.name: node for node in nodes})
+        """The graph with what a walk needs: its weights' shapes, and the values of small folded tensors."""
+        nodes = dict(self.graph.nodes)
+        for name, held in self._held.items():
+            if isinstance(held, tf.Tensor) and held.dtype.is_numeric and is_small(tuple(held.shape)):
+                nodes[name] = constant(name, np.asarray(held))
+            elif isinstance(held, tf.Tensor | tf.Variable) and nodes[name].op != "Const":
+                nodes[name] = nodes[name].changed(shape=tuple(held.shape))
+        return replace(self.graph, nodes=nodes)
 
     def tensors(self, inputs: Mapping[str, Any]) -> list[tf.Tensor]:
         if inputs.keys() != self.dtypes.keys():
