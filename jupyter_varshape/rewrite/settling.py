@@ -96,8 +96,11 @@ def _known(tensor: Tensor, dtype: str) -> np.ndarray | None:
         return None
     if is_small(tensor.shape, 0):
         return np.empty(tensor.shape, dtype)
-    is_known = tensor.value is not None and all(isinstance(each, int | float) for each in tensor.value.flat)
-    return np.array(tensor.value, dtype) if is_known else None
+    if tensor.value is None or not all(isinstance(each, int | float) for each in tensor.value.flat):
+        return None
+    # The whole may be too long to count in 32 bits. A part is not, and its lengths are written anew.
+    overflows = dtype == "int32" and tensor.value.max() > np.iinfo(dtype).max
+    return np.array(tensor.value, "int64" if overflows else dtype)
 
 
 def _unchanged(tensor: Tensor) -> Tensor:

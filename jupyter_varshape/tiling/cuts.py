@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from math import prod
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
+
+import tensorflow as tf
 
 from jupyter_varshape.analysis.geometry.composing import Composition
 from jupyter_varshape.analysis.geometry.regrouping import Regrouping
@@ -26,7 +28,7 @@ from jupyter_varshape.rules.maps import (
 )
 from jupyter_varshape.rules.origin import Origin, Reading
 from jupyter_varshape.rules.tensor import Tensor
-from jupyter_varshape.symbolic.region import Region as SizeRegion
+from jupyter_varshape.symbolic.region import Region
 
 # For each tiled axis, the digit of the tensor that is cut, if any. The first is that of the strips' rows.
 Cuts: TypeAlias = tuple[Digit | None, ...]
@@ -60,7 +62,8 @@ def axes_of(cuts: Cuts) -> tuple[Any, ...]:
 
 
 def lengths(tensor: Tensor) -> tuple[int, ...]:
-    return tensor.shape or ()  # type: ignore[return-value]
+    """Of a tensor that `is_sized`."""
+    return cast(tuple[int, ...], tensor.shape or ())
 
 
 class Cutter:
@@ -68,15 +71,14 @@ class Cutter:
 
     def __init__(self, walk: Walk, tiled: Sequence[Sequence[InputAxis]]) -> None:
         self.walk, self.directions = walk, len(tiled)
-        self._composition = Composition(
-            walk, {str(at): axes for at, axes in enumerate(tiled)}, SizeRegion(())
-        )
+        self._composition = Composition(walk, {str(at): axes for at, axes in enumerate(tiled)}, Region(()))
         self._regrouping = Regrouping(lambda truth: truth is True)
         self.refs: dict[Tensor, Ref] = {}
         for name, outputs in walk.tensors.items():
             for index, tensor in enumerate(outputs):
                 self.refs.setdefault(tensor, (name, index))
         self.inputs = {walk[name, 0]: key for key, name in walk.graph.inputs.items()}
+        self.outputs = {key: walk[ref] for key, ref in walk.graph.outputs.items()}
         self._places = {name: place for place, name in enumerate(walk.graph.nodes)}
         self.steered = in_control_flow(walk)
         self._edges: dict[Cut, list[Edge] | None] = {}
@@ -89,6 +91,9 @@ class Cutter:
             else origin_of(tensor).node.dtype()
         )
 
+    def numpy_dtype(self, tensor: Tensor) -> Any:
+        return tf.as_dtype(self.dtype(tensor)).as_numpy_dtype
+
     def place(self, tensor: Tensor) -> int:
         """In the graph's order."""
         return self._places[self.refs[tensor][0] if tensor in self.refs else origin_of(tensor).node.name]
@@ -98,7 +103,8 @@ class Cutter:
         return prod(lengths(tensor)) * ITEM_BYTES.get(self.dtype(tensor), 0) if is_sized(tensor) else 0
 
     def multiply_adds(self, node: str) -> int:
-        return sum(map(prod, self.walk.facts.multiply_adds.get(node, ())))  # type: ignore[arg-type]
+        factors: Any = self.walk.facts.multiply_adds.get(node, ())
+        return sum(map(prod, factors))
 
     def scratch(self, node: str) -> int:
         """The elements that its kernel holds while it runs."""
@@ -138,11 +144,6 @@ class Cutter:
             self._edges[cut] = self._find_edges(*cut)
         return self._edges[cut]
 
-    def maps(self, tensor: Tensor, reading: Reading) -> list[AxisMap]:
-        return self._composition.maps_of(
-            reading, lengths(origin_of(tensor).operands[reading.operand]), lengths(tensor)
-        )
-
     def is_followed(self, tensor: Tensor) -> bool:
         """Whether one node of the graph makes it, by stated maps and from operands of known shapes."""
         origin = tensor.origin
@@ -155,35 +156,39 @@ class Cutter:
     def _find_edges(self, tensor: Tensor, cuts: Cuts) -> list[Edge] | None:
         if not self.is_followed(tensor):
             return None
-        origin, edges = origin_of(tensor), []
-        for reading in origin.readings():
-            operand = origin.operands[reading.operand]
-            if reading.maps == "nothing":  # ZerosLike still needs a tensor to be like
-                is_alike = operand.shape == tensor.shape and not origin.measures >> reading.operand & 1
-                reading = Reading(reading.operand, "pointwise") if is_alike else reading
-            if reading.maps == "nothing":
-                edge: Edge | None = Edge(reading, operand, (None,) * len(cuts), (None,) * len(cuts), ())
-            elif reading.maps == "regrouped":
-                edge = self._regrouped(reading, operand, tensor, cuts)
-            else:
-                edge = _mapped(reading, operand, self.maps(tensor, reading), cuts)
-            if edge is None or (any(edge.cuts) and operand not in self.refs and operand.origin is None):
-                return None
-            edges.append(edge)
-        if not is_plain(cuts) and (
-            must_be_moved(edges, tensor in self.refs) or not all(e.is_aligned for e in edges)
-        ):
+        origin = origin_of(tensor)
+        found = [self._edge(tensor, cuts, reading) for reading in origin.readings()]
+        edges = [edge for edge in found if edge]
+        if len(edges) < len(found) or any(any(each.cuts) and self._is_made_up(each.tensor) for each in edges):
+            return None
+        is_shifted = must_be_moved(edges, tensor in self.refs) or not all(each.is_aligned for each in edges)
+        if is_shifted and not is_plain(cuts):
             return None
         only_repeats = any(edge.reading.copies for edge in edges)
         for direction, cut in enumerate(cuts):
-            if cut and (
-                cut.axis in origin.counts or not (only_repeats or any(e.cuts[direction] for e in edges))
-            ):
+            is_passed_on = only_repeats or any(edge.cuts[direction] for edge in edges)
+            if cut and (cut.axis in origin.counts or not is_passed_on):
                 return None
         return edges
 
+    def _is_made_up(self, tensor: Tensor) -> bool:
+        """By a rule, so that neither a node nor an origin gives it."""
+        return tensor not in self.refs and tensor.origin is None
+
+    def _edge(self, tensor: Tensor, cuts: Cuts, reading: Reading) -> Edge | None:
+        origin = origin_of(tensor)
+        operand = origin.operands[reading.operand]
+        if reading.maps == "regrouped":
+            return self._regrouped(reading, operand, tensor, cuts)
+        if reading.maps == "nothing":
+            if operand.shape != tensor.shape or origin.measures >> reading.operand & 1:
+                return Edge(reading, operand, (None,) * len(cuts), (None,) * len(cuts), ())
+            reading = Reading(reading.operand, "pointwise")  # ZerosLike still needs a tensor to be like
+        maps = self._composition.maps_of(reading, lengths(operand), lengths(tensor))
+        return _mapped(reading, operand, maps, cuts)
+
     def _regrouped(self, reading: Reading, operand: Tensor, tensor: Tensor, cuts: Cuts) -> Edge | None:
-        old, found = lengths(operand), []
+        old, found = lengths(operand), list[Any]()
         for cut in cuts:
             if (digits := self._regrouping.digits((cut,), lengths(tensor), old) if cut else ()) is None:
                 return None
@@ -192,10 +197,10 @@ class Cutter:
         outer: list[Digit | None] = []
         links: list[AxisMap | Fraction | None] = []
         for digits in found:
-            sizes: list[Any] = [old[each.axis] if each.size is None else each.size for each in digits]  # type: ignore[index]
+            sizes = [old[each.axis] if each.size is None else each.size for each in digits]
             cut, units = digits[0] if digits else None, Fraction(1, prod(sizes[1:]))
             if cut and axes.count(cut.axis) == 1 and self._regrouping.reaches_top(cut, old):
-                cut, units = Digit(cut.axis), units * cut.inner  # type: ignore[operator]
+                cut, units = Digit(cut.axis), units * digits[0].inner
             outer.append(cut)
             links.append(cut and units)
         return Edge(reading, operand, tuple(outer), tuple(links), ())
@@ -217,7 +222,7 @@ def origin_of(tensor: Tensor) -> Origin:
 
 
 def _mapped(reading: Reading, operand: Tensor, maps: Sequence[AxisMap], cuts: Cuts) -> Edge | None:
-    sources = {
+    sources: dict[object, tuple[int, AxisMap | None]] = {
         axis if along.to is None else along.to: (axis, along)
         for axis, along in enumerate(maps[: len(lengths(operand))])
         if not isinstance(along, Reduced | Picked)
@@ -226,7 +231,7 @@ def _mapped(reading: Reading, operand: Tensor, maps: Sequence[AxisMap], cuts: Cu
     found: list[Digit | None] = []
     links: list[AxisMap | Fraction | None] = []
     for cut in cuts:
-        axis, along = sources.get(cut.axis, (0, None)) if cut else (0, None)  # type: ignore[arg-type]
+        axis, along = sources.get(cut.axis, (0, None)) if cut else (0, None)
         if (cut and cut.axis in taps) or not _can_be_cut(along):
             return None
         found.append(cut._replace(axis=axis) if cut and along else None)

@@ -13,8 +13,9 @@ from jupyter_varshape.rules.maps import Resampled
 from jupyter_varshape.rules.tensor import Tensor
 from jupyter_varshape.runtime.loaded import LoadedGraph
 from jupyter_varshape.tiling.cuts import Cut, Cutter, Edge, is_plain, lengths, must_be_moved, origin_of
-from jupyter_varshape.tiling.moves import Move, Resize
-from jupyter_varshape.tiling.pieces import Piece, scaled, slides_bare
+from jupyter_varshape.tiling.moves import Move
+from jupyter_varshape.tiling.pieces import Piece, Scales, scaled, slides_bare, unscaled
+from jupyter_varshape.tiling.resampling import Resampling
 from jupyter_varshape.tiling.stages import Stage, Stored
 
 
@@ -85,24 +86,24 @@ class Flow:
         resizes = (
             edge for edge in edges if not edge.is_aligned and any(isinstance(m, Resampled) for m in edge.maps)
         )
-        return Resize if any(not _scales_exactly(tensor, edge) for edge in resizes) else Piece
+        return Resampling if any(not _scales_exactly(tensor, edge) for edge in resizes) else Piece
 
     def _boundaries(self, roots: list[Cut], order: list[Cut]) -> set[Cut]:
         """A tensor is part of the piece that reads it, if that is one piece, and in one way."""
         found = {self._computed(root) for root in roots}
-        readers: dict[Cut, set[object]] = {cut: set() for cut in order}
+        readers: dict[Cut, set[tuple[Cut, Scales]]] = {cut: set() for cut in order}
         for cut in reversed(order):
             is_piece, edges = self._kind(cut) is Piece, self._edges(cut)
             overshoots = any(not edge.is_aligned and not slides_bare(cut[0], edge) for edge in edges)
             if not is_piece or overshoots or (len(readers[cut]) > 1 and is_plain(cut[1])):
                 found.add(cut)
-            own = [(cut, tuple(each and Fraction(1) for each in cut[1]))] if cut in found else readers[cut]
+            own = {(cut, unscaled(cut[1]))} if cut in found else readers[cut]
             for edge in edges:
                 wanted = edge.tensor, edge.cuts
                 source = self._computed(wanted)
                 if not is_piece or not edge.is_aligned or source != wanted:
                     found |= {source, wanted}
-                readers[source] |= {(piece, scaled(scales, edge)) for piece, scales in own}  # type: ignore[misc,has-type]
+                readers[source] |= {(piece, scaled(scales, edge)) for piece, scales in own}
         return found
 
 

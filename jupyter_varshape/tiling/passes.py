@@ -70,18 +70,12 @@ class Whole:
         self._cutter, self._loaded, self.results = cutter, loaded, results
         walk, given = cutter.walk, dict[Tensor, None]()
         pending, seen = [cutter.refs[each][0] for each in results], set[str]()
-        self.first_reader: str | None = None  # of the largest that is given
         while pending:
             if (name := pending.pop()) not in seen:
                 seen.add(name)
                 pending += walk.graph.nodes[name].controls
                 for ref in walk.graph.nodes[name].inputs:
                     if (tensor := walk[ref]) in cutter.refs and tensor not in results and is_given(tensor):
-                        if (
-                            cutter.bytes(tensor) >= max(map(cutter.bytes, given), default=0)
-                            and tensor not in cutter.inputs
-                        ):
-                            self.first_reader = name
                         given[tensor] = None
                     else:
                         pending.append(ref[0])

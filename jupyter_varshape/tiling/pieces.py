@@ -113,11 +113,9 @@ class Piece(Stage):
         self._buffers: list[int] = []
         self._reads = lru_cache(4)(self._find_reads)
         self._made: dict[tuple[Cut, Scales], Ref] = {}
-        start = root, tuple(cut and Fraction(1) for cut in root[1])
-        self._result = folded(start, self._made, self._inside, self._make)
-        self._inlets.sort(
-            key=lambda inlet: -cutter.place(inlet.cut[0])
-        )  # what lags is held while the rest is made
+        self._result = folded((root, unscaled(root[1])), self._made, self._inside, self._make)
+        # What lags is held while the rest is made.
+        self._inlets.sort(key=lambda inlet: -cutter.place(inlet.cut[0]))
         self.operands, self.wholes = [each.cut for each in self._inlets], list(self._fed)
         self.transient = sum(sorted(self._buffers)[-3:]) + sum(
             cutter.bytes(each.cut[0]) for each in self._inlets
@@ -298,6 +296,10 @@ def _links(tensor: Tensor, edge: Edge, scales: Scales) -> Iterator[_Link]:
                     old, new = along.ratio(link.length, link.made).as_integer_ratio()
                     link = link._replace(old=old, new=new)
             yield link
+
+
+def unscaled(cuts: Cuts) -> Scales:
+    return tuple(cut and Fraction(1) for cut in cuts)
 
 
 def scaled(scales: Scales, edge: Edge) -> Scales:

@@ -106,4 +106,4 @@ class Total:
         root, values = self._root, self._values
         if root.axes:
             values = _WAYS[root.how].finish(values, prod(lengths(root.cut[0])[axis] for axis in root.axes))
-        return values.astype(self._dtype, copy=False).reshape(lengths(root.result))  # type: ignore[no-any-return]
+        return np.asarray(values, self._dtype).reshape(lengths(root.result))

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from itertools import groupby
 from math import inf
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from jupyter_varshape.analysis.geometry.tracks import InputAxis, folded
 from jupyter_varshape.graph.nodes import Graph
@@ -26,7 +25,8 @@ from jupyter_varshape.tiling.reductions import Root
 from jupyter_varshape.tiling.weighing import Weighing
 
 # Shares of the memory: a tensor above the first is made in parts, and one below the second may be kept.
-_SHARES = [(1 / 12, 1 / 4), (1 / 24, 1 / 12), (1 / 96, 0), (0, 0)]
+_SHARES = [(1 / 12, 1 / 4), (1 / 24, 1 / 12), (1 / 96, 0.0), (0.0, 0.0)]
+_WHOLE = inf, 0.0
 _FOR_TRACING, _FOR_A_STAGE = 10 << 20, 700 << 10  # the functions, and the plans of their kernels
 _ARRAYS = 1.5  # what the process holds for each byte of arrays that come and go
 _NOISE = 16 << 20  # less than this is lost in what TensorFlow itself takes
@@ -41,29 +41,33 @@ class DoesNotFit(Exception):
 
 @dataclass
 class Schedule:
-    """After each step, the tensors that it is the `last_reader` of can go."""
-
-    inputs: dict[str, Tensor]
-    outputs: dict[str, Tensor]
     cutter: Cutter
     steps: list[Pass | Whole]
-    last_reader: dict[Tensor, Pass | Whole]
     memory: int
     unavoidable: int  # the part of the memory that smaller tiles would not save
-    blamed: str | None  # the node that needs it
+
+    @property
+    def inputs(self) -> dict[str, Tensor]:
+        return {key: tensor for tensor, key in self.cutter.inputs.items()}
+
+    @property
+    def outputs(self) -> dict[str, Tensor]:
+        return self.cutter.outputs
+
+    @cached_property
+    def last_reader(self) -> dict[Tensor, Pass | Whole]:
+        """The step after which a tensor can go."""
+        return {tensor: step for step in self.steps for tensor in step.wholes}
 
     @property
     def passes(self) -> list[Pass]:
         return [step for step in self.steps if isinstance(step, Pass)]
 
-    def dtype(self, tensor: Tensor) -> Any:
-        return tf.as_dtype(self.cutter.dtype(tensor)).as_numpy_dtype
-
     @property
     def results(self) -> dict[str, tuple[Any, Any]]:
         """The shape of each output, or None if the data decides it, and its dtype."""
         return {
-            key: (each.shape if is_sized(each) else None, self.dtype(each))
+            key: (each.shape if is_sized(each) else None, self.cutter.numpy_dtype(each))
             for key, each in self.outputs.items()
         }
 
@@ -101,18 +105,18 @@ def scheduled(
     memory: int,
     buffers: Buffers,
     may_keep: bool = True,
-    may_be_whole: bool = True,
+    prefers_whole: bool = True,
 ) -> Schedule:
     """The first that fits, from holding much to holding nothing."""
     tried = []
-    for large, kept in [(inf, 0)] * may_be_whole + _SHARES:
+    for large, kept in [_WHOLE, *_SHARES] if prefers_whole else [*_SHARES, _WHOLE]:
         weighing = Weighing(cutter, large * memory, kept * memory * may_keep)
         tried.append(schedule := _Scheduler(cutter, weighing, loaded, buffers).within(memory))
         if schedule.memory <= memory:
             return schedule
     best = min(tried, key=lambda each: (max(each.unavoidable, memory), each.memory))
     if best.unavoidable > memory:
-        raise DoesNotFit(best.blamed, best.unavoidable)
+        raise DoesNotFit(weighing.obstacle(memory // 4), best.unavoidable)
     if best.memory > _NOISE:
         raise DoesNotFit(None, best.memory)
     return best
@@ -121,41 +125,26 @@ def scheduled(
 class _Scheduler:
     def __init__(self, cutter: Cutter, weighing: Weighing, loaded: LoadedGraph, buffers: Buffers) -> None:
         self._cutter, self._weighing, self._loaded, self._buffers = cutter, weighing, loaded, buffers
-        self._outputs = {key: cutter.walk[ref] for key, ref in cutter.walk.graph.outputs.items()}
         self._needs = cache(self._find_needs)
 
     def within(self, memory: int) -> Schedule:
         """TensorFlow's pool never shrinks, so the most that it holds adds to the most that arrays do."""
         cutter, jobs = self._cutter, self._jobs()
         stages = sum(len(job.sources) if isinstance(job, Flow) else job.size for _, job in jobs)
-        tracing = min(_FOR_TRACING + _FOR_A_STAGE * stages, memory // 2)
-        held = max(_held(jobs, cutter), key=lambda each: sum(each.values()), default={})
-        fixed = tracing + round(_ARRAYS * sum(held.values()))
-        firm = [(0, self._weighing.needing_whole(max(held, key=held.__getitem__)) if held else None)]
+        is_one_call = len(jobs) == 1 and isinstance(jobs[0][1], Whole)  # whose peak is as `largest` counts it
+        tracing = 0 if is_one_call else min(_FOR_TRACING + _FOR_A_STAGE * stages, memory // 2)
+        fixed = tracing + round(_ARRAYS * max(_held(jobs, cutter), default=0))
         steps: list[Pass | Whole] = []
-        in_pool = 0
+        firm = in_pool = 0
         for roots, job in jobs:
             if isinstance(job, Whole):
                 steps.append(job)
-                firm.append((job.peak.bytes, job.first_reader or job.peak.at))
+                firm = max(firm, job.peak.bytes)
                 continue
             copies = sum(2 * cutter.bytes(each) for stage in job.sources for each in stage.wholes)
             steps.append(step := self._pass(roots, job, memory - fixed - copies))
-            firm.append((copies, firm[0][1]))
-            in_pool = max(in_pool, copies + step.layout.memory)
-        most, blamed = max(firm, key=lambda each: each[0])
-        inputs = {key: tensor for tensor, key in cutter.inputs.items()}
-        last_reader = {tensor: step for step in steps for tensor in step.wholes}
-        return Schedule(
-            inputs,
-            self._outputs,
-            cutter,
-            steps,
-            last_reader,
-            fixed + max(in_pool, most),
-            fixed + most,
-            blamed,
-        )
+            firm, in_pool = max(firm, copies), max(in_pool, copies + step.layout.memory)
+        return Schedule(cutter, steps, fixed + max(in_pool, firm), fixed + firm)
 
     def _jobs(self) -> list[tuple[list[Root], Flow | Whole]]:
         """What can be made from what is there is made in one pass, or one call. Large outputs come last."""
@@ -164,7 +153,7 @@ class _Scheduler:
         def level(tensor: Tensor) -> int:
             return 1 + max((levels[each] for each in self._needs(tensor)), default=0)
 
-        wanted = [each for each in self._outputs.values() if each not in cutter.inputs]
+        wanted = [each for each in cutter.outputs.values() if each not in cutter.inputs]
         for tensor in wanted:
             folded(tensor, levels, self._needs, level)
         read, last = {each for tensor in levels for each in self._needs(tensor)}, len(levels) + 1
@@ -176,7 +165,7 @@ class _Scheduler:
                 jobs.append((roots, self._flow(roots)))
             if others := [tensor for tensor, root in made.items() if not root]:
                 jobs.append(([], self._whole(others)))
-        passed_on = dict.fromkeys(each for each in self._outputs.values() if each in cutter.inputs)
+        passed_on = dict.fromkeys(each for each in cutter.outputs.values() if each in cutter.inputs)
         if roots := [Root(each, (each, cutter.natural(each))) for each in passed_on]:
             jobs.append((roots, self._flow(roots)))
         return jobs
@@ -213,7 +202,7 @@ class _Scheduler:
         return min(options, key=lambda each: (max(each.layout.memory, room), each.layout.cost))
 
 
-def _held(jobs: list[tuple[list[Root], Flow | Whole]], cutter: Cutter) -> Iterator[dict[Tensor, int]]:
+def _held(jobs: list[tuple[list[Root], Flow | Whole]], cutter: Cutter) -> Iterator[int]:
     """For each step, the bytes of the arrays that are there while it runs. A reduction gathers in doubles."""
     until = {tensor: place for place, (_, job) in enumerate(jobs) for tensor in job.wholes}
     held: dict[Tensor, int] = {}
@@ -226,4 +215,4 @@ def _held(jobs: list[tuple[list[Root], Flow | Whole]], cutter: Cutter) -> Iterat
             for each, count in made.items()
             if each in until and each not in cutter.inputs
         }
-        yield held
+        yield sum(held.values())

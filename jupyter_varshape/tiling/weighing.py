@@ -48,10 +48,22 @@ class Weighing:
         is_drawn = self._cutter.refs[tensor][0] in self._drawn
         return tensor in self._cutter.inputs or is_drawn or self.root(tensor) is not None
 
-    def needing_whole(self, tensor: Tensor) -> str:
-        """The first node that cannot work on parts of it, or else its own."""
-        readers = (each for each, operands in self._operands.items() if tensor in operands)
-        return self._cutter.refs[next((each for each in readers if not self.is_streamed(each)), tensor)][0]
+    def obstacle(self, too_much: int) -> str:
+        """The first node that needs `too_much` at once, however it is cut, or the one that needs most."""
+        blamed = max(self._operands, key=lambda each: min(self._needed_at_once(each), too_much))
+        return self._cutter.refs[blamed][0]
+
+    def _needed_at_once(self, tensor: Tensor) -> int:
+        cutter, operands = self._cutter, self._operands[tensor]
+        if reduction_of(cutter, tensor):
+            return cutter.bytes(tensor)
+        if root := self._in_parts(tensor):
+            operands = [edge.tensor for edge in cutter.edges(root.cut) or () if not any(edge.cuts)]
+        held = [each for each in operands if each.depends & DATA]
+        is_made_from_sizes = operands and all(each.value is not None for each in operands)
+        if not root and (held or is_made_from_sizes):
+            held.append(tensor)
+        return max(map(cutter.bytes, held), default=0)
 
     def _in_parts(self, tensor: Tensor) -> Root | None:
         cuts = self._cutter.usable(tensor, self._cutter.natural(tensor))
@@ -88,7 +100,7 @@ class Weighing:
             if tensor in self.heavy and tensor.depends & DATA:
                 live = live | {tensor}
                 options += [live] * (tensor not in cutter.inputs)
-        if self.heavy.isdisjoint(cutter.walk[ref] for ref in cutter.walk.graph.outputs.values()):
+        if self.heavy.isdisjoint(cutter.outputs.values()):
             starts = starts[:-1]  # which only the last pass would read
         return {
             each

@@ -1,6 +1,8 @@
 """`tiled` from files and to files, and on Dask arrays."""
 
+import cloudpickle
 import dask.array as da
+import keras
 import numpy as np
 import pytest
 import soundfile
@@ -37,7 +39,7 @@ def segmenter():
 
 
 @pytest.mark.parametrize(
-    "source, suffix", zip(WRITERS, [".tif", ".zarr", ".npy", ".tif", ".zarr"], strict=True)
+    "source, suffix", list(zip(WRITERS, [".tif", ".zarr", ".npy", ".tif", ".zarr"], strict=True))
 )
 def test_from_file_to_file(source, suffix, segmenter, tmp_path):
     (model, truth), out = segmenter, tmp_path / f"mask{suffix}"
@@ -91,6 +93,20 @@ def test_a_recording(tmp_path):
     assert_same(np.load(tmp_path / "frames.npy"), truth)
 
 
+def test_a_recording_too_long_to_count_in_32_bits_starts_at_once(tmp_path, monkeypatch):
+    def network(_, wave):
+        return tf.abs(tf.signal.stft(tf.pad(wave, [[0, 0], [200, 200]], "REFLECT"), 400, 160))
+
+    def stop(_sink, _key, values):
+        raise KeyboardInterrupt(values)
+
+    (model, plain), wave = loaded(network, (None, None), "(N, T?)"), np.broadcast_to(np.float32(1), 10**11)
+    monkeypatch.setattr(Sink, "__setitem__", stop)
+    with pytest.raises(KeyboardInterrupt) as first:
+        model.tiled(wave, tmp_path / "frames.zarr", memory="50MB", progress=False)
+    assert_same(first.value.args[0][:3], plain(wave[None, :2000])[0, :3])
+
+
 @pytest.mark.parametrize("failure", [KeyboardInterrupt(), vs.InputError("The disk is full.")])
 def test_a_run_that_is_stopped_leaves_what_was_there(failure, segmenter, tmp_path, monkeypatch):
     out, write = tmp_path / "mask.npy", Sink.__setitem__
@@ -135,3 +151,9 @@ def test_dask_arrays_on_a_cluster_of_processes(tmp_path):
         (found,) = da.compute(dict(lazy))
     for name in truth:
         assert_same(found[name], truth[name][0])
+
+
+def test_a_live_model_reaches_a_worker_as_a_pickle():
+    network = keras.Sequential([keras.Input(IMAGE[1:]), keras.layers.Conv2D(2, 3)])
+    lazy = vs.load(network).tiled(da.from_array(PIXELS, (70, 110, 3)), memory="8MB")["output_0"]
+    assert_same(cloudpickle.loads(cloudpickle.dumps(lazy)).compute(), network(PIXELS[None].astype("f"))[0])

@@ -130,6 +130,7 @@ def anchors(weights, x):
     return tf.concat([tf.reshape(each, [tf.shape(x)[0], -1, 4]) for each in levels], 1)
 
 
+MEANS = tf.constant([0.1, 0.2, 0.3])
 PLACED = {
     "coordinates": coordinates,
     "anchors": anchors,
@@ -139,6 +140,8 @@ PLACED = {
         weights.conv(x, "first", stride=4), tf.shape(x)[1:3], align_corners=True
     ),
     "to a fixed size": lambda weights, x: weights.conv(tf.image.resize(x, [60, 70], antialias=True), "first"),
+    "to a size that is folded": lambda _, x: tf.image.resize(x, [64, 64], "lanczos3", antialias=True),
+    "by a captured tensor": lambda weights, x: weights.conv(x - MEANS, "first"),
     "running along rows": lambda weights, x: tf.cumsum(weights.conv(x, "first"), 2),
     "classes": lambda weights, x: tf.argmax(weights.conv(x, "first"), -1),
 }
@@ -149,6 +152,14 @@ def test_what_follows_from_a_place_or_a_size(name):
     model, plain = loaded(PLACED[name], IMAGE, "(N, H?, W?, 3)")
     x = noise(1, 131, 97, 3)
     assert_tiled(model, x, plain(x), 200_000)
+
+
+@pytest.mark.parametrize("method", ["bilinear", "bicubic"])
+def test_a_resize_spreads_a_missing_value_as_far_as_its_kernel_does(method):
+    model, plain = loaded(lambda _, x: tf.image.resize(x, tf.shape(x)[1:3] * 3, method), IMAGE)
+    x = noise(1, 61, 53, 3)
+    x[0, 30, 30] = np.nan
+    assert_tiled(model, x, plain(x))
 
 
 def sorting(weights, x, stride):
@@ -171,7 +182,31 @@ def test_what_cannot_be_tiled_is_refused_before_it_runs():
     assert model.stats.calls == 0
     sizes = map(int, re.search(r"fits whole is (\d+) x (\d+)", str(refusal.value)).groups())
     x = noise(1, *sizes, 3)
-    assert_same(model(x, memory="1MB")["output_0"].numpy(), plain(x))
+    for attempt in model.tiled, model:
+        assert_same(np.asarray(attempt(x, memory="1MB")["output_0"]), plain(x))
+
+
+@pytest.mark.parametrize(
+    "obstacle",
+    [
+        lambda x: tf.einsum("bhwc,bhwd->bcd", x, x),
+        lambda x: tf.nn.max_pool_with_argmax(x, 2, 2, "SAME")[1],
+        lambda x: tf.roll(x, [2, 2], [1, 2]),
+    ],
+)
+def test_a_refusal_blames_the_obstacle_and_not_the_hungriest_layer(obstacle):
+    def network(weights, x):
+        x = weights.conv(weights.conv(x, "wide", 32), "narrow")
+        with tf.name_scope("obstacle"):
+            return obstacle(x)
+
+    with pytest.raises(vs.ShapeError, match=r"obstacle\S* needs all of its input"):
+        loaded(network, IMAGE)[0].tiled(noise(1, 320, 240, 3), memory="1MB")
+
+
+def test_items_of_different_sizes_are_refused():
+    with pytest.raises(vs.InputError, match="one at a time"):
+        loaded(unet, IMAGE)[0].tiled([noise(8, 8, 3), noise(16, 8, 3)])
 
 
 def test_a_model_with_state_is_refused():

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import HealthCheck, assume, given, settings
+from formulas import seeded
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from networks import OPEN, global_head, networks
 from rules.op_cases import CASES
@@ -45,17 +46,9 @@ def assert_network_agrees(network, height, width, share):
 
 @pytest.mark.parametrize("count", [20, pytest.param(500, marks=pytest.mark.slow)])
 def test_random_networks(count):
-    seeded = settings(
-        max_examples=count,
-        derandomize=True,
-        deadline=None,
-        database=None,
-        suppress_health_check=list(HealthCheck),
-    )
     sizes = st.integers(24, 90)
-    seeded(
-        given(networks(heads=[global_head]), sizes, sizes, st.sampled_from([3, 8, 20]))(assert_network_agrees)
-    )()
+    cases = given(networks(heads=[global_head]), sizes, sizes, st.sampled_from([3, 8, 20]))
+    seeded(count)(cases(assert_network_agrees))()
 
 
 @pytest.mark.slow
@@ -87,7 +80,7 @@ def test_each_op(name):
         for memory in (1 << power for power in range(7, 30)):
             try:
                 found = execute(
-                    scheduled(cutter, loaded, memory, lambda *_: 0, may_be_whole=False), arrays, {}
+                    scheduled(cutter, loaded, memory, lambda *_: 0, prefers_whole=False), arrays, {}
                 )
             except DoesNotFit:
                 continue

@@ -40,20 +40,28 @@ _task = delayed(pure=False, traverse=False)
 
 @dataclass
 class _Order:
-    """What a worker needs to make the job again. It makes it once."""
+    """What a worker needs to make the job again. It makes it once.
+
+    `names` are the model's inputs on the client. Keras gives unnamed ones other names when it unpickles them.
+    """
 
     model: Any
+    names: Sequence[str]
     options: Mapping[str, Any]
     specs: Mapping[str, Spec]
     memory: int
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Order, (self.model, self.options, self.specs, self.memory)
+        return _Order, (self.model, self.names, self.options, self.specs, self.memory)
 
     @cached_property
     def job(self) -> Job:
-        pipeline = self.model.pipeline.with_options(self.options)
-        return Job(pipeline, self.model.memory_needs, self.specs, self.memory, may_keep=False)
+        here, options = dict(zip(self.names, self.model.inputs, strict=True)), dict(self.options)
+        if constants := options.get("constants"):
+            options["constants"] = {here[name]: value for name, value in constants.items()}
+        pipeline = self.model.pipeline.with_options(options)
+        specs = {here[name]: each for name, each in self.specs.items()}
+        return Job(pipeline, self.model.memory_needs, specs, self.memory, may_keep=False)
 
     def step(self, schedule: int, step: int) -> Any:
         return [*self.job.measuring, self.job.schedule][schedule].steps[step]
@@ -67,7 +75,7 @@ def lazily(model: Any, options: Mapping[str, Any], named: Mapping[str, Any]) -> 
         )
     inputs = {name: _arranged(pipeline, name, da.asarray(named[name]), view) for name, view in views.items()}
     # Half of a task's memory is for the blocks that it gets and gives.
-    order = _Order(model, options, specs_of(views), memory_for(pipeline) // 2)
+    order = _Order(model, list(model.inputs), options, specs_of(views), memory_for(pipeline) // 2)
     job, handle = order.job, delayed(order, traverse=False)
     for number, (measured, schedule) in enumerate(zip(job.measured, job.measuring, strict=True)):
         values = _outputs(handle, number, schedule, inputs, order.memory)[measured.key]
@@ -118,7 +126,7 @@ def _outputs(
 
 def _lazy(made: Any, schedule: Schedule, tensor: Tensor) -> Any:
     shape = tuple(length if isinstance(length, int) else np.nan for length in lengths(tensor))
-    return da.from_delayed(made, shape, schedule.dtype(tensor))
+    return da.from_delayed(made, shape, schedule.cutter.numpy_dtype(tensor))
 
 
 def _whole(order: _Order, number: int, place: int, *given: np.ndarray) -> list[np.ndarray]:
@@ -157,7 +165,7 @@ def _pass(
             total = _task(_total)(handle, address, at, *(made for _, made in parts.values()))
             results[root.result] = _lazy(total, schedule, root.result)
         else:
-            results[root.result] = _joined(list(parts.values()), schedule.dtype(root.result))
+            results[root.result] = _joined(list(parts.values()), schedule.cutter.numpy_dtype(root.result))
     return results
 
 
@@ -202,10 +210,11 @@ def _tile(order: _Order, address: tuple[int, int], plan: tuple[Any, ...], *block
 def _total(
     order: _Order, address: tuple[int, int], at: int, *found: Sequence[tuple[Any, np.ndarray]]
 ) -> np.ndarray:
-    total = order.step(*address).total(at)
+    step: Pass = order.step(*address)
+    total = step.total(at)
     for index, values in (each for parts in found for each in parts):
         total[index] = values
-    return total.value()  # type: ignore[no-any-return]
+    return total.value()
 
 
 def _joined(parts: list[tuple[Region, Any]], dtype: Any, axis: int = 0) -> Any:

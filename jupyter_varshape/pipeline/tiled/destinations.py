@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jupyter_varshape.data.lazy import Placement, box_of
+from jupyter_varshape.data.lazy import UNNAMED, Placement, box_of
 from jupyter_varshape.data.sinks import SUFFIXES, open_sink, sink_peak_bytes
 from jupyter_varshape.errors import InputError
 from jupyter_varshape.paths import AnyPath
@@ -51,11 +51,11 @@ class Destinations:
             return _without(shape, dropped), axes
         return shape, axes if axes is None or batch is None else f"{axes[:batch]}N{axes[batch:]}"
 
-    def peak_bytes(self, name: str, region: tuple[int, ...]) -> int:
-        """For values of up to four bytes, and whatever the shape that the region is part of."""
-        region, axes = self._described(name, region)
-        shape = tuple(length if length < 16 else 1 << 30 for length in region)
-        return sink_peak_bytes(self.paths[name], shape, np.float32, axes or "?" * len(shape), region)
+    def peak_bytes(self, name: str, shape: tuple[int, ...], dtype: Any, region: tuple[int, ...]) -> int:
+        if (dropped := self._dropped(name, shape)) is not None:
+            region = _without(region, dropped)
+        own, axes = self._described(name, shape)
+        return sink_peak_bytes(self.paths[name], own, dtype, axes or UNNAMED * len(own), region)
 
     def sink(
         self, name: str, shape: tuple[int, ...], dtype: Any, placement: Placement, files: ExitStack
@@ -73,7 +73,6 @@ class Destinations:
 def has_the_inputs_grid(original: Original, name: str, restores: bool) -> bool:
     """Whether each position of an output lies on the same position of the image."""
     along = [each for each in original.overlays(name) if each.role in "HW"]
-    assert original.route
     is_image = [each.role for each in along] == ["H", "W"]
     return is_image and (
         restores or all((each.start, each.step, each.is_reversed) == (0, 1, False) for each in along)

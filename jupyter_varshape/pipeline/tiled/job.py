@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jupyter_varshape.errors import ShapeError, VarshapeError
 from jupyter_varshape.explain.memory_needs import MemoryNeeds
@@ -18,9 +18,12 @@ from jupyter_varshape.pipeline.pipeline import Pipeline
 from jupyter_varshape.pipeline.tiled.splicing import Spec, directions, place_of, spliced
 from jupyter_varshape.rules.tensor import Tensor
 from jupyter_varshape.runtime.state import keeps_state
+from jupyter_varshape.tiling.cuts import lengths
 from jupyter_varshape.tiling.schedule import DoesNotFit, Schedule, cutter_for, scheduled
 
-Buffers = Callable[[str, tuple[int, ...]], int]  # the bytes that a region of an input or an output takes
+# The bytes that a region takes: of an input by its name, and of an output by its name, shape and dtype.
+ReadBytes = Callable[[str, tuple[int, ...]], int]
+WriteBytes = Callable[[str, tuple[int, ...], Any, tuple[int, ...]], int]
 
 _BYTES_TO_COUNT = 32  # for each value of a strip whose percentiles are sought
 
@@ -51,7 +54,8 @@ class Plan(NamedTuple):
 class Job:
     """`measuring` has a schedule for the values of each `Percentile` step, which come before `schedule`.
 
-    `may_be_whole` allows one plain call. Without `may_keep`, no large tensor is held between passes.
+    With `prefers_whole`, one call does all if that fits. Without `may_keep`, no large tensor is held
+    between passes.
     """
 
     def __init__(
@@ -60,20 +64,17 @@ class Job:
         needs: MemoryNeeds,
         specs: Mapping[str, Spec],
         memory: int,
-        reading: Buffers = lambda *_: 0,
-        writing: Buffers = lambda *_: 0,
-        may_be_whole: bool = False,
+        reading: ReadBytes = lambda *_: 0,
+        writing: WriteBytes = lambda *_: 0,
+        prefers_whole: bool = False,
         may_keep: bool = True,
     ) -> None:
         self._pipeline, self._needs, self._memory, self._reading = pipeline, needs, memory, reading
-        self._loaded, self._choices = pipeline.resolver.load(), (may_keep, may_be_whole)
+        self._loaded, self._choices = pipeline.resolver.load(), (may_keep, prefers_whole)
         graph, self._shapes, self.original, self.measured = spliced(pipeline, specs, self._loaded.described())
         self._directions = directions(pipeline, specs)
         self.measuring = [
-            self._scheduled(
-                replace(graph, outputs={each.key: each.values}),
-                lambda _, shape: _BYTES_TO_COUNT * prod(shape),
-            )
+            self._scheduled(replace(graph, outputs={each.key: each.values}), _bytes_to_count)
             for each in self.measured
         ]
         self.schedule = self._scheduled(graph, writing)
@@ -87,17 +88,19 @@ class Job:
         memory = max(each.memory for each in schedules)
         return Plan(tiles, strips, len(passes), self.schedule.repeats, memory)
 
-    def _scheduled(self, graph: Graph, writing: Buffers) -> Schedule:
+    def _scheduled(self, graph: Graph, writing: WriteBytes) -> Schedule:
         graph = assemble(graph.nodes, graph.inputs, graph.outputs)
         cutter = cutter_for(graph, self._shapes, self._directions)
         network = self._loaded.graph
         if keeps_state(cutter.walk.graph) or keeps_state(assemble(network.nodes, {}, {}, network.effects)):
             raise self._refusal("The model keeps state from call to call, so it cannot be run in parts.")
-        outputs = [(key, cutter.walk[ref]) for key, ref in cutter.walk.graph.outputs.items()]
 
-        def buffers(tensor: Tensor, shape: tuple[int, ...]) -> int:
-            read = self._reading(cutter.inputs[tensor], shape) if tensor in cutter.inputs else 0
-            return read + sum(writing(key, shape) for key, each in outputs if each is tensor)
+        def buffers(tensor: Tensor, region: tuple[int, ...]) -> int:
+            read = self._reading(cutter.inputs[tensor], region) if tensor in cutter.inputs else 0
+            keys = (key for key, each in cutter.outputs.items() if each is tensor)
+            return read + sum(
+                writing(key, lengths(tensor), cutter.numpy_dtype(tensor), region) for key in keys
+            )
 
         try:
             return scheduled(cutter, self._loaded, self._memory, buffers, *self._choices)
@@ -122,3 +125,7 @@ class Job:
             )
         subject = size_text(declared, {axis: size for axis, size in sizes.items() if batch.get(axis) != 1})
         return ShapeError(f"{subject} does not fit in {bytes_text(self._memory)}. {cause} {mend}")
+
+
+def _bytes_to_count(_name: str, _shape: tuple[int, ...], _dtype: Any, region: tuple[int, ...]) -> int:
+    return _BYTES_TO_COUNT * prod(region)

@@ -108,7 +108,7 @@ def _bounds(
     def counted(count: Callable[[np.ndarray, Any], ranks.Counts]) -> ranks.Counts:
         sink = _Counting(count, values.results[measured.key][0][0])
         execute(values, inputs, {measured.key: sink}, advance)
-        return sink.total  # type: ignore[no-any-return]
+        return np.asarray(sink.total)
 
     high = counted(lambda part, _: ranks.high_counts(part))
     highs = ranks.highs_of(high, measured.step)

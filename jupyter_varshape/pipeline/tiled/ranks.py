@@ -32,7 +32,7 @@ def low_counts(part: NDArray[np.float32], highs: NDArray[np.int64]) -> Counts:
 def highs_of(counts: Counts, step: Percentile) -> NDArray[np.int64]:
     """The high bits of the values next below and above each of the two percentiles."""
     ranks, _ = _ranks(counts, step)
-    return (counts.cumsum(-1)[..., None, :] <= ranks[:, None]).sum(-1)  # type: ignore[no-any-return]
+    return np.asarray((counts.cumsum(-1)[..., None, :] <= ranks[:, None]).sum(-1))
 
 
 def bounds(high: Counts, low: Counts, step: Percentile) -> NDArray[np.float32]:

@@ -12,6 +12,7 @@ from PIL import Image
 from jupyter_varshape.data.layout import CANONICAL
 from jupyter_varshape.data.lazy import UNNAMED, LazyArray
 from jupyter_varshape.data.readers.arrays import lazy_view
+from jupyter_varshape.errors import InputError
 from jupyter_varshape.paths import RemotePath, locate
 from jupyter_varshape.pipeline.pipeline import Pipeline
 from jupyter_varshape.pipeline.prepare.dtypes import cast
@@ -64,4 +65,11 @@ def in_its_dtype(pipeline: Pipeline, name: str, values: LazyArray) -> LazyArray:
 
 
 def _sliceable(given: Any) -> Any:
-    return given if isinstance(getattr(given, "dtype", None), np.dtype) and given.shape else np.asarray(given)
+    if isinstance(getattr(given, "dtype", None), np.dtype) and given.shape:
+        return given
+    try:
+        return np.asarray(given)
+    except ValueError:
+        raise InputError(
+            "Items of different sizes do not make one array. Give them one at a time, or to model.run."
+        ) from None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
+from functools import partial
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -62,39 +63,51 @@ def place_of(node: str) -> str | None:
 
 def spliced(pipeline: Pipeline, specs: Mapping[str, Spec], network: Graph) -> Spliced:
     """`network` is the graph that is loaded."""
-    image, fits = pipeline.supplied.image, list[Fit]()
-    steps = {
-        f"percentiles {at}": step for at, step in enumerate(pipeline.steps) if isinstance(step, Percentile)
-    }
+    steps = {_key(at): step for at, step in enumerate(pipeline.steps) if isinstance(step, Percentile)}
     specs = {**specs, **dict.fromkeys(steps, Spec((2, *_samples_and_channels(pipeline, specs)), "float32"))}
+    before, fit = _preparing(pipeline, specs)
+    image = pipeline.supplied.image
+    original = Original(pipeline.route, fit, specs[image].shape[1:3] if image else ())
+    made: Any = pipeline.analysis.output_shapes(pipeline.inputs.sizes_in(fit.fed))
+    results = {key: Spec(made[key], network.dtype(ref)) for key, ref in network.outputs.items()}
+    after = _traced(lambda outputs: pipeline.finish(outputs, original), results)
+    graph = _chained(specs, before, network, after)
+    measured = [Measured(key, step, graph.outputs.pop(key)) for key, step in steps.items()]
+    return Spliced(graph, {key: each.shape for key, each in specs.items()}, original, measured)
+
+
+def _key(place: int) -> str:
+    return f"percentiles {place}"
+
+
+def _preparing(pipeline: Pipeline, specs: Mapping[str, Spec]) -> tuple[Graph, Fit]:
+    """Each `Percentile` step gives out its values, and takes its bounds from an input."""
+    fits: list[Fit] = []
 
     def prepare(given: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        measured, bounds = {}, {key: given.pop(key) for key in steps}
+        measured = {}
 
-        def find(key: str, batch: tf.Tensor) -> tf.Tensor:
+        def exchange(key: str, bounds: tf.Tensor, batch: tf.Tensor) -> tf.Tensor:
             measured[key] = tf.cast(batch, tf.float32)
-            return tf.unstack(tf.reshape(bounds[key], [2, batch.shape[0], *[1] * (batch.shape.rank - 2), -1]))
+            return tf.unstack(tf.reshape(bounds, [2, batch.shape[0], *[1] * (batch.shape.rank - 2), -1]))
 
         fed = copy(pipeline)
         fed.steps = tuple(
-            GivenPercentile(step.low, step.high, lambda batch, at=at: find(f"percentiles {at}", batch))  # type: ignore[misc]
+            GivenPercentile(step.low, step.high, partial(exchange, _key(at), given.pop(_key(at))))
             if isinstance(step, Percentile)
             else step
             for at, step in enumerate(pipeline.steps)
         )
-        pixels = [given.pop(image)] if image else []
+        pixels = [given.pop(image)] if (image := pipeline.supplied.image) else []
         batch = fed.prepare({name: fed.as_array(name, each) for name, each in given.items()}, pixels)
         fits.append(batch.fit)
         return {**batch.inputs, **measured}
 
-    before = _traced(prepare, specs)
-    original = Original(pipeline.route, fits[0], specs[image].shape[1:3] if image else ())
-    made = (
-        pipeline.analysis.output_shapes(pipeline.inputs.sizes_in(fits[0].fed)) if not fits[0].refusal else {}
-    )
-    results = {key: Spec(made[key], network.dtype(ref)) for key, ref in network.outputs.items()}  # type: ignore[arg-type]
-    after = _traced(lambda outputs: pipeline.finish(outputs, original), results)
+    return _traced(prepare, specs), fits[0]
 
+
+def _chained(specs: Mapping[str, Spec], before: Graph, network: Graph, after: Graph) -> Graph:
+    """What `before` gives and the network does not take stays an output."""
     inputs = {
         key: make_node(f"prepare//{at}", "Placeholder", dtype=each.dtype, shape=each.shape)
         for at, (key, each) in enumerate(specs.items())
@@ -103,22 +116,13 @@ def spliced(pipeline: Pipeline, specs: Mapping[str, Spec], network: Graph) -> Sp
     nodes = [
         *inputs.values(),
         *inlined(before, "prepare/", [(each.name, 0) for each in inputs.values()], aliases),
+        *network.nodes.values(),
+        *inlined(after, "finish/", list(network.outputs.values()), aliases),
     ]
-    nodes += [*network.nodes.values(), *inlined(after, "finish/", list(network.outputs.values()), aliases)]
-    prepared, finished = (
-        _outputs(graph, scope) for graph, scope in ((before, "prepare/"), (after, "finish/"))
-    )
-    aliases |= {(name, 0): prepared[key] for key, name in network.inputs.items()}
-    names = {key: node.name for key, node in inputs.items()}
-    graph = assemble(
-        {node.name: node for node in nodes},
-        names,
-        finished | {key: prepared[key] for key in steps},
-        (),
-        aliases,
-    )
-    measured = [Measured(key, step, graph.outputs.pop(key)) for key, step in steps.items()]
-    return Spliced(graph, {key: each.shape for key, each in specs.items()}, original, measured)
+    prepared = _outputs(before, "prepare/")
+    aliases |= {(name, 0): prepared.pop(key) for key, name in network.inputs.items()}
+    names, outputs = {key: node.name for key, node in inputs.items()}, _outputs(after, "finish/") | prepared
+    return assemble({node.name: node for node in nodes}, names, outputs, (), aliases)
 
 
 def directions(pipeline: Pipeline, specs: Mapping[str, Spec]) -> list[list[InputAxis]]:
