@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.graph.nodes import Graph, Node, Ref
 from jupyter_varshape.graph.prune import edited
-from jupyter_varshape.rewrite.reshaping.building import Builder
+from jupyter_varshape.rewrite.building import Builder
 from jupyter_varshape.rules.maps import Across
 from jupyter_varshape.rules.origin import Origin
 

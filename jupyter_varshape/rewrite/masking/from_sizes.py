@@ -8,9 +8,9 @@ from dataclasses import replace
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.graph.nodes import Graph, Node, Ref, make_node
 from jupyter_varshape.graph.prune import assemble
+from jupyter_varshape.rewrite.building import Builder
 from jupyter_varshape.rewrite.masking.needs import FROM_A_SIZE, DeclinedError
 from jupyter_varshape.rewrite.masking.rows import given
-from jupyter_varshape.rewrite.reshaping.building import Builder
 from jupyter_varshape.rules.tensor import DATA, SIZES, Shape
 from jupyter_varshape.symbolic.expr import Expr
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from jupyter_varshape.graph.nodes import Graph, Node, Ref, make_node
 from jupyter_varshape.graph.prune import assemble
+from jupyter_varshape.rewrite.building import Builder, with_input
 from jupyter_varshape.rewrite.masking.needs import DeclinedError
-from jupyter_varshape.rewrite.reshaping.building import Builder, with_input
 from jupyter_varshape.rules.origin import Loop, Origin
 from jupyter_varshape.rules.tensor import Tensor
 

@@ -14,6 +14,7 @@ from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.graph.inline import has_effect
 from jupyter_varshape.graph.nodes import Graph, Node, Ref
 from jupyter_varshape.graph.prune import assemble
+from jupyter_varshape.rewrite.building import with_input
 from jupyter_varshape.rewrite.masking import loops, mending
 from jupyter_varshape.rewrite.masking.from_sizes import from_sizes
 from jupyter_varshape.rewrite.masking.needs import (
@@ -29,7 +30,6 @@ from jupyter_varshape.rewrite.masking.needs import (
     Trim,
 )
 from jupyter_varshape.rewrite.masking.rows import Batched, Rows
-from jupyter_varshape.rewrite.reshaping.building import with_input
 from jupyter_varshape.rewrite.settling import settled
 from jupyter_varshape.rewrite.spelling_out import spelled_out
 from jupyter_varshape.rules.lists import Items

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from jupyter_varshape.graph.nodes import Node, Ref
+from jupyter_varshape.rewrite.building import with_input
 from jupyter_varshape.rewrite.masking.needs import FILLERS, MOVES, Close, DeclinedError, Fill, Trim
 from jupyter_varshape.rewrite.masking.rows import Batched, Rows
-from jupyter_varshape.rewrite.reshaping.building import with_input
 from jupyter_varshape.rules.maps import AxisMap, Picked, Resampled, Same, Strided, Window
 from jupyter_varshape.rules.origin import Reading
 from jupyter_varshape.rules.tensor import Shape

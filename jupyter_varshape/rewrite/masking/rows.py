@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from jupyter_varshape.analysis.geometry.padding import unpadded
 from jupyter_varshape.analysis.geometry.tracks import Digit
 from jupyter_varshape.graph.nodes import Graph, Ref, make_node
-from jupyter_varshape.rewrite.reshaping.building import Builder
+from jupyter_varshape.rewrite.building import Builder
 from jupyter_varshape.rules.tensor import Shape
 from jupyter_varshape.symbolic.evaluate import substitute
 from jupyter_varshape.symbolic.expr import Dim, Expr, product, symbol

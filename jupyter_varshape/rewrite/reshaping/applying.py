@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeAlias
 from jupyter_varshape.graph.nodes import Graph, Node, Ref, make_node
 from jupyter_varshape.graph.prune import edited
 from jupyter_varshape.graph.values import SavedShape
+from jupyter_varshape.rewrite.building import AtHand, Builder
 from jupyter_varshape.rewrite.change import Change
-from jupyter_varshape.rewrite.reshaping.building import AtHand, Builder
 from jupyter_varshape.rewrite.reshaping.original import OriginalGraph
 from jupyter_varshape.symbolic.expr import Expr
 from jupyter_varshape.symbolic.printing import show_shape

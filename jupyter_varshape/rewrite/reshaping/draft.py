@@ -6,9 +6,9 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from jupyter_varshape.graph.nodes import Node, Ref
+from jupyter_varshape.rewrite.building import AtHand, Builder, can_compute, in_place_of, with_input
 from jupyter_varshape.rewrite.change import Change
 from jupyter_varshape.rewrite.reshaping.applying import Edit, holding
-from jupyter_varshape.rewrite.reshaping.building import AtHand, Builder, can_compute, in_place_of, with_input
 from jupyter_varshape.rewrite.reshaping.clues import Clues
 from jupyter_varshape.rewrite.reshaping.holes import Hole, Holes
 from jupyter_varshape.rewrite.reshaping.original import AS, OriginalGraph, is_stored_fill

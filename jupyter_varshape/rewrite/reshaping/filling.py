@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jupyter_varshape.rewrite.reshaping.building import in_place_of
+from jupyter_varshape.rewrite.building import in_place_of
 from jupyter_varshape.rewrite.reshaping.draft import Draft, proposer, values_of
 from jupyter_varshape.rewrite.reshaping.original import is_stored_fill
 from jupyter_varshape.rewrite.reshaping.recorded import shape_saved_as

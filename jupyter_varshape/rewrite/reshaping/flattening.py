@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from jupyter_varshape.graph.nodes import Node
-from jupyter_varshape.rewrite.reshaping.building import Builder
+from jupyter_varshape.rewrite.building import Builder
 from jupyter_varshape.rewrite.reshaping.draft import Draft, proposer, values_of
 from jupyter_varshape.rewrite.reshaping.tables import saved_grid
 from jupyter_varshape.rules.op import Op

@@ -8,9 +8,9 @@ from dataclasses import replace
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.graph.nodes import Graph, Node, Ref, make_node
 from jupyter_varshape.graph.prune import assemble
+from jupyter_varshape.rewrite.building import Builder
 from jupyter_varshape.rewrite.change import Change
 from jupyter_varshape.rewrite.reshaping.applying import Reshaped
-from jupyter_varshape.rewrite.reshaping.building import Builder
 from jupyter_varshape.rewrite.reshaping.original import OriginalGraph
 from jupyter_varshape.rewrite.reshaping.unrolled import IN_TURN
 from jupyter_varshape.rules.tensor import DATA, WEIGHTS, Shape

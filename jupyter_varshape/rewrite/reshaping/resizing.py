@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jupyter_varshape.graph.nodes import Node
-from jupyter_varshape.rewrite.reshaping.building import Builder, with_input
+from jupyter_varshape.rewrite.building import Builder, with_input
 from jupyter_varshape.rewrite.reshaping.draft import Draft, Reading, proposer, values_of
 from jupyter_varshape.rewrite.reshaping.filling import NEEDED
 from jupyter_varshape.rewrite.reshaping.formulas import as_fraction

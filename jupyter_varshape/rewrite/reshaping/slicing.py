@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TypeAlias
 
 from jupyter_varshape.graph.nodes import Node
-from jupyter_varshape.rewrite.reshaping.building import Builder, in_place_of
+from jupyter_varshape.rewrite.building import Builder, in_place_of
 from jupyter_varshape.rewrite.reshaping.draft import Draft, Reading, proposer, values_of
 from jupyter_varshape.rewrite.reshaping.filling import NEEDED
 from jupyter_varshape.rewrite.reshaping.formulas import as_fraction

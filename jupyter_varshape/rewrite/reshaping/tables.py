@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from jupyter_varshape.graph.nodes import Node, Ref
-from jupyter_varshape.rewrite.reshaping.building import Builder, in_place_of, with_input
+from jupyter_varshape.rewrite.building import Builder, in_place_of, with_input
 from jupyter_varshape.rewrite.reshaping.draft import Draft, proposer
 from jupyter_varshape.rewrite.reshaping.regrouping import parts_of
 from jupyter_varshape.rules.op import Op

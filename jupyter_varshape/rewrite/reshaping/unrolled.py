@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from jupyter_varshape.graph.nodes import Node
-from jupyter_varshape.rewrite.reshaping.building import Builder, in_place_of
+from jupyter_varshape.rewrite.building import Builder, in_place_of
 from jupyter_varshape.rewrite.reshaping.draft import Draft, proposer
 from jupyter_varshape.rewrite.reshaping.formulas import as_fraction
 from jupyter_varshape.rules.op import Op

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 
 from jupyter_varshape.graph.nodes import Node
 from jupyter_varshape.graph.values import array_of
-from jupyter_varshape.rewrite.reshaping.building import in_place_of
+from jupyter_varshape.rewrite.building import in_place_of
 from jupyter_varshape.rewrite.reshaping.draft import Draft, Reading, proposer, values_of
 from jupyter_varshape.rewrite.reshaping.flattening import after_flattening
 from jupyter_varshape.rewrite.reshaping.formulas import as_fraction, as_integer
