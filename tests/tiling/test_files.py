@@ -125,6 +125,15 @@ def test_a_run_that_is_stopped_leaves_what_was_there(failure, segmenter, tmp_pat
     assert list(tmp_path.iterdir()) == [out] and np.load(out) == [1]
 
 
+def test_a_source_is_never_replaced_by_its_result(segmenter, tmp_path):
+    plain, chunked = tmp_path / "array.npy", tmp_path / "array.zarr"
+    for path in plain, chunked:
+        WRITERS[path.name](path)
+    for source, out in (str(plain), plain), (np.load(plain, "r"), plain), (zarr.open(str(chunked)), chunked):
+        with pytest.raises(vs.InputError, match="is the source"):
+            segmenter[0].tiled(source, out, overwrite=True, **SMALL)
+
+
 def test_the_plan_is_shown(segmenter, capsys):
     plan = segmenter[0].tiled(PIXELS, memory="2MB").plan
     assert f"1 pass over {plan.tiles} tile" in capsys.readouterr().err

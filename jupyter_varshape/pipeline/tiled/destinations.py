@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ import numpy as np
 from jupyter_varshape.data.lazy import UNNAMED, Placement, box_of
 from jupyter_varshape.data.sinks import SUFFIXES, open_sink, sink_peak_bytes
 from jupyter_varshape.errors import InputError
-from jupyter_varshape.paths import AnyPath
+from jupyter_varshape.paths import AnyPath, locate
 from jupyter_varshape.pipeline.finish.original import Original
 from jupyter_varshape.pipeline.pipeline import Pipeline
 
@@ -37,6 +38,15 @@ class Destinations:
             )
         else:
             self.paths = {name: out / f"{stem}{self._suffix(name)}" for name, stem in _stems(names).items()}
+
+    def require_apart_from(self, sources: Iterable[Any]) -> None:
+        """Whatever `overwrite` says, since that is meant for earlier results."""
+        read = list(filter(None, map(_file_of, sources)))
+        for path in self.paths.values():
+            if isinstance(path, Path) and path.exists() and any(map(path.samefile, read)):
+                raise InputError(
+                    f"{path} is the source, which the result would replace. Choose another path."
+                )
 
     def _suffix(self, name: str) -> str:
         return ".tif" if str(self._pipeline.route.output_axes[name]).endswith(("HW", "HWC")) else ".npy"
@@ -85,6 +95,16 @@ class _WithBatch:
 
     def __setitem__(self, key: Any, values: np.ndarray) -> None:
         self._sink[_without(box_of(key, self._shape)[0], self._axis)] = values.squeeze(self._axis)
+
+
+def _file_of(source: Any) -> Path | None:
+    """Of a path, a memory map or a Zarr array."""
+    if isinstance(source, np.memmap):
+        source = source.filename
+    elif hasattr(source, "store_path"):
+        source = getattr(source.store, "root", None)
+    path = locate(source) if isinstance(source, str | os.PathLike) else None
+    return path if isinstance(path, Path) and path.exists() else None
 
 
 def _without(items: tuple[Any, ...], axis: int) -> tuple[Any, ...]:

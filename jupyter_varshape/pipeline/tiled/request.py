@@ -47,6 +47,8 @@ def tiled(
     with ExitStack() as stack:
         sources, is_batch = opened(pipeline, named, stack)
         files = None if out is None else Destinations(pipeline, locate(out), is_batch, overwrite)
+        if files:
+            files.require_apart_from(named.values())
         job = model.tiler.job(pipeline, sources, memory_for(pipeline), files)
         outputs = carried_out(pipeline, job, sources, files, progress)
     if not (is_batch or files):
