@@ -32,10 +32,10 @@ from jupyter_varshape.symbolic.region import Region
 
 # For each tiled axis, the digit of the tensor that is cut, if any. The first is that of the strips' rows.
 Cuts: TypeAlias = tuple[Digit | None, ...]
-Cut: TypeAlias = tuple[Tensor, Cuts]
+CutTensor: TypeAlias = tuple[Tensor, Cuts]
 
 
-class Edge(NamedTuple):
+class Inflow(NamedTuple):
     """An operand of a tensor that is cut.
 
     For each cut, `links` has a map, or how many of the operand's units make one of the result's.
@@ -81,8 +81,8 @@ class Cutter:
         self.outputs = {key: walk[ref] for key, ref in walk.graph.outputs.items()}
         self._places = {name: place for place, name in enumerate(walk.graph.nodes)}
         self.steered = in_control_flow(walk)
-        self._edges: dict[Cut, list[Edge] | None] = {}
-        self._works: dict[Cut, bool] = {}
+        self._inflows: dict[CutTensor, list[Inflow] | None] = {}
+        self._works: dict[CutTensor, bool] = {}
 
     def dtype(self, tensor: Tensor) -> str:
         return (
@@ -125,24 +125,28 @@ class Cutter:
         """As many of these cuts as the tensor can be computed with, the earlier first."""
         return next((each for each in _subsets(cuts) if self.works((tensor, each))), None)
 
-    def works(self, cut: Cut) -> bool:
+    def works(self, cut: CutTensor) -> bool:
         """An operand that is cut within an axis cannot be taken from a larger part, so it has to work too."""
 
-        def inner(cut: Cut) -> list[Cut]:
-            return [(edge.tensor, edge.cuts) for edge in self.edges(cut) or () if not is_plain(edge.cuts)]
+        def inner(cut: CutTensor) -> list[CutTensor]:
+            return [
+                (inflow.tensor, inflow.cuts)
+                for inflow in self.inflows(cut) or ()
+                if not is_plain(inflow.cuts)
+            ]
 
-        def check(cut: Cut) -> bool:
+        def check(cut: CutTensor) -> bool:
             if cut[0] in self.inputs:
                 return is_plain(cut[1])
-            return self.edges(cut) is not None and all(self._works[each] for each in inner(cut))
+            return self.inflows(cut) is not None and all(self._works[each] for each in inner(cut))
 
         return folded(cut, self._works, inner, check)
 
-    def edges(self, cut: Cut) -> list[Edge] | None:
+    def inflows(self, cut: CutTensor) -> list[Inflow] | None:
         """None if the op cannot give such parts."""
-        if cut not in self._edges:
-            self._edges[cut] = self._find_edges(*cut)
-        return self._edges[cut]
+        if cut not in self._inflows:
+            self._inflows[cut] = self._find_inflows(*cut)
+        return self._inflows[cut]
 
     def is_followed(self, tensor: Tensor) -> bool:
         """Whether one node of the graph makes it, by stated maps and from operands of known shapes."""
@@ -153,41 +157,45 @@ class Cutter:
             return False
         return self.walk.graph.nodes.get(node.name) is node and all(map(is_sized, [tensor, *origin.operands]))
 
-    def _find_edges(self, tensor: Tensor, cuts: Cuts) -> list[Edge] | None:
+    def _find_inflows(self, tensor: Tensor, cuts: Cuts) -> list[Inflow] | None:
         if not self.is_followed(tensor):
             return None
         origin = origin_of(tensor)
-        found = [self._edge(tensor, cuts, reading) for reading in origin.readings()]
-        edges = [edge for edge in found if edge]
-        if len(edges) < len(found) or any(any(each.cuts) and self._is_made_up(each.tensor) for each in edges):
+        found = [self._inflow(tensor, cuts, reading) for reading in origin.readings()]
+        inflows = [inflow for inflow in found if inflow]
+        if len(inflows) < len(found) or any(
+            any(each.cuts) and self._is_made_up(each.tensor) for each in inflows
+        ):
             return None
-        is_shifted = must_be_moved(edges, tensor in self.refs) or not all(each.is_aligned for each in edges)
+        is_shifted = must_be_moved(inflows, tensor in self.refs) or not all(
+            each.is_aligned for each in inflows
+        )
         if is_shifted and not is_plain(cuts):
             return None
-        only_repeats = any(edge.reading.copies for edge in edges)
+        only_repeats = any(inflow.reading.copies for inflow in inflows)
         for direction, cut in enumerate(cuts):
-            is_passed_on = only_repeats or any(edge.cuts[direction] for edge in edges)
+            is_passed_on = only_repeats or any(inflow.cuts[direction] for inflow in inflows)
             if cut and (cut.axis in origin.counts or not is_passed_on):
                 return None
-        return edges
+        return inflows
 
     def _is_made_up(self, tensor: Tensor) -> bool:
         """By a rule, so that neither a node nor an origin gives it."""
         return tensor not in self.refs and tensor.origin is None
 
-    def _edge(self, tensor: Tensor, cuts: Cuts, reading: Reading) -> Edge | None:
+    def _inflow(self, tensor: Tensor, cuts: Cuts, reading: Reading) -> Inflow | None:
         origin = origin_of(tensor)
         operand = origin.operands[reading.operand]
         if reading.maps == "regrouped":
             return self._regrouped(reading, operand, tensor, cuts)
         if reading.maps == "nothing":
             if operand.shape != tensor.shape or origin.measures >> reading.operand & 1:
-                return Edge(reading, operand, (None,) * len(cuts), (None,) * len(cuts), ())
+                return Inflow(reading, operand, (None,) * len(cuts), (None,) * len(cuts), ())
             reading = Reading(reading.operand, "pointwise")  # ZerosLike still needs a tensor to be like
         maps = self._composition.maps_of(reading, lengths(operand), lengths(tensor))
         return _mapped(reading, operand, maps, cuts)
 
-    def _regrouped(self, reading: Reading, operand: Tensor, tensor: Tensor, cuts: Cuts) -> Edge | None:
+    def _regrouped(self, reading: Reading, operand: Tensor, tensor: Tensor, cuts: Cuts) -> Inflow | None:
         old, found = lengths(operand), list[Any]()
         for cut in cuts:
             if (digits := self._regrouping.digits((cut,), lengths(tensor), old) if cut else ()) is None:
@@ -203,17 +211,19 @@ class Cutter:
                 cut, units = Digit(cut.axis), units * digits[0].inner
             outer.append(cut)
             links.append(cut and units)
-        return Edge(reading, operand, tuple(outer), tuple(links), ())
+        return Inflow(reading, operand, tuple(outer), tuple(links), ())
 
 
-def must_be_moved(edges: Sequence[Edge], is_a_node: bool) -> bool:
+def must_be_moved(inflows: Sequence[Inflow], is_a_node: bool) -> bool:
     """Whether an op that only copies cannot run on a part as it is."""
     moving = [
-        edge for edge in edges if edge.reading.copies or any(isinstance(m, Indexed) for m in edge.links)
+        inflow
+        for inflow in inflows
+        if inflow.reading.copies or any(isinstance(m, Indexed) for m in inflow.links)
     ]
     if is_a_node:
-        return not all(edge.is_aligned for edge in moving)
-    return any(isinstance(each, Window) for edge in moving for each in edge.maps)
+        return not all(inflow.is_aligned for inflow in moving)
+    return any(isinstance(each, Window) for inflow in moving for each in inflow.maps)
 
 
 def origin_of(tensor: Tensor) -> Origin:
@@ -221,7 +231,7 @@ def origin_of(tensor: Tensor) -> Origin:
     return tensor.origin
 
 
-def _mapped(reading: Reading, operand: Tensor, maps: Sequence[AxisMap], cuts: Cuts) -> Edge | None:
+def _mapped(reading: Reading, operand: Tensor, maps: Sequence[AxisMap], cuts: Cuts) -> Inflow | None:
     sources: dict[object, tuple[int, AxisMap | None]] = {
         axis if along.to is None else along.to: (axis, along)
         for axis, along in enumerate(maps[: len(lengths(operand))])
@@ -236,7 +246,7 @@ def _mapped(reading: Reading, operand: Tensor, maps: Sequence[AxisMap], cuts: Cu
             return None
         found.append(cut._replace(axis=axis) if cut and along else None)
         links.append(Fraction(1) if isinstance(along, Same) else along)
-    return Edge(reading, operand, tuple(found), tuple(links), maps)
+    return Inflow(reading, operand, tuple(found), tuple(links), maps)
 
 
 def _can_be_cut(along: AxisMap | None) -> bool:

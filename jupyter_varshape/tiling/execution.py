@@ -7,7 +7,7 @@ from typing import Any
 from jupyter_varshape.rules.tensor import Tensor
 from jupyter_varshape.tiling.layouts import regions
 from jupyter_varshape.tiling.passes import Pass
-from jupyter_varshape.tiling.reductions import Total
+from jupyter_varshape.tiling.reductions import Gatherer
 from jupyter_varshape.tiling.regions import size_of
 from jupyter_varshape.tiling.schedule import Schedule
 
@@ -58,7 +58,7 @@ def _run(
             and set(keys) <= sinks.keys()
             and schedule.last_reader.get(root.result, step) is step
         )
-        targets.append([sinks[key] for key in keys] if is_passing else [step.total(at)])
+        targets.append([sinks[key] for key in keys] if is_passing else [step.gatherer(at)])
     size = sum(prod(stage.shape) for stage in step.flow.roots)
     for tile in step.layout.tiles():
         for at, region, index, values in step.parts(regions(step.flow, step.layout.counts, tile), arrays):
@@ -66,4 +66,4 @@ def _run(
                 target[index] = values
             advance(step.layout.cost * size_of(region) / size)
     pairs = zip(step.roots, targets, strict=True)
-    return {root.result: target.value() for root, (target, *_) in pairs if isinstance(target, Total)}
+    return {root.result: target.value() for root, (target, *_) in pairs if isinstance(target, Gatherer)}

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from jupyter_varshape.rules.tensor import Tensor
 from jupyter_varshape.tiling.flow import Flow
-from jupyter_varshape.tiling.regions import Region, all_of, shape_of, size_of, with_range
-from jupyter_varshape.tiling.stages import Stage, Stored
+from jupyter_varshape.tiling.regions import Ranges, all_of, shape_of, size_of, with_range
+from jupyter_varshape.tiling.stages import Lookup, Stage
 from jupyter_varshape.tiling.strips import Pace, extents
 
 Tile = tuple[int, ...]  # its number along each direction
@@ -39,7 +39,7 @@ class Layout(NamedTuple):
         return product(*map(range, self.counts))
 
 
-def regions(flow: Flow, counts: Sequence[int], tile: Tile) -> list[Region]:
+def regions(flow: Flow, counts: Sequence[int], tile: Tile) -> list[Ranges]:
     """What a tile has of each root. One that is not cut along a direction comes with the first tile."""
     found = []
     for stage in flow.roots:
@@ -126,7 +126,7 @@ def laid_out(flow: Flow, counts: tuple[int, ...], strip: int, buffers: Buffers) 
         lag, step = front - min(each.first for each in readers), min(asked_step, most)
         request = min(max(each.last - each.first + each.step for each in readers), stop - start)
         outside += (reading := buffers(stage.tensor, shape_of(stage.with_rows(extent, 0, step))))
-        if isinstance(stage, Stored) and not reading:  # an array, whose rows are there anyway
+        if isinstance(stage, Lookup) and not reading:  # an array, whose rows are there anyway
             paces[stage] = Pace(stop - start, 0)
         else:
             paces[stage] = Pace(min(most, 2 * step), 2 * (lag + request))
@@ -145,7 +145,7 @@ def laid_out(flow: Flow, counts: tuple[int, ...], strip: int, buffers: Buffers) 
     return Layout(counts, paces, round(_POOL * (held + transient)) + outside, tiles * work, tiles * calls)
 
 
-def _narrowed(stage: Stage, counts: Sequence[int]) -> Region:
+def _narrowed(stage: Stage, counts: Sequence[int]) -> Ranges:
     """For a stage that only other tiles use."""
     region = all_of(stage.shape)
     for axis, count in zip(stage.axes, counts, strict=True):

@@ -11,8 +11,8 @@ import tensorflow as tf
 
 from jupyter_varshape.rules.maps import AxisMap, Indexed, Picked, Placed, Same, Window
 from jupyter_varshape.rules.tensor import Tensor
-from jupyter_varshape.tiling.cuts import Cuts, Cutter, Edge, lengths, origin_of
-from jupyter_varshape.tiling.regions import Range, Region, clipped, shape_of
+from jupyter_varshape.tiling.cuts import Cuts, Cutter, Inflow, lengths, origin_of
+from jupyter_varshape.tiling.regions import Range, Ranges, clipped, shape_of
 from jupyter_varshape.tiling.stages import Arrays, Stage, padded
 
 
@@ -23,31 +23,31 @@ class Move(Stage):
         self, cutter: Cutter, tensor: Tensor, cuts: Cuts, constant: Callable[[Tensor], np.ndarray]
     ) -> None:
         super().__init__(tensor, cuts, cutter.dtype(tensor))
-        operands, edges = origin_of(tensor).operands, cutter.edges((tensor, cuts)) or []
-        self._edges = [edge for edge in edges if edge.reading.copies] or edges[:1]
-        maps = self._edges[0].maps
+        operands, inflows = origin_of(tensor).operands, cutter.inflows((tensor, cuts)) or []
+        self._inflows = [inflow for inflow in inflows if inflow.reading.copies] or inflows[:1]
+        maps = self._inflows[0].maps
         tables = (constant(operands[each.operand]) for each in maps if isinstance(each, Indexed))
         self._table = next(tables, np.empty(0, int))
         self._joined_along = next((axis for axis, each in enumerate(maps) if isinstance(each, Placed)), None)
-        self.operands = [(edge.tensor, edge.cuts) for edge in self._edges]
+        self.operands = [(inflow.tensor, inflow.cuts) for inflow in self._inflows]
         self.wholes = [operands[2]] if any(getattr(each, "edge", "") == "value" for each in maps) else []
         self.work, self.transient = {tensor: cutter.bytes(tensor)}, 3 * cutter.bytes(tensor)
 
-    def needs(self, region: Region) -> list[Region]:
+    def needs(self, region: Ranges) -> list[Ranges]:
         return [
             tuple(
                 [
                     clipped(*each, length)
-                    for each, length in zip(self._reads(edge, region), lengths(edge.tensor), strict=True)
+                    for each, length in zip(self._reads(inflow, region), lengths(inflow.tensor), strict=True)
                 ]
             )
-            for edge in self._edges
+            for inflow in self._inflows
         ]
 
-    def _reads(self, edge: Edge, region: Region) -> list[Range]:
+    def _reads(self, inflow: Inflow, region: Ranges) -> list[Range]:
         """Past the ends too, where they are filled with a value."""
         found: list[Any] = []
-        for axis, (along, length) in enumerate(zip(edge.maps, lengths(edge.tensor), strict=False)):
+        for axis, (along, length) in enumerate(zip(inflow.maps, lengths(inflow.tensor), strict=False)):
             match along:
                 case Picked(index=index):
                     found.append((index, index + 1))
@@ -64,7 +64,7 @@ class Move(Stage):
                     found.append((0, length))
         return found
 
-    def _positions(self, along: Window | Indexed, start: int, stop: int, length: int) -> np.ndarray:
+    def _positions(self, along: Window | Indexed, start: int, stop: int, length: int) -> Any:
         if isinstance(along, Indexed):
             return self._table[start:stop]
         positions, _ = along.reads(np.arange(start, stop), 0, 0)
@@ -72,21 +72,21 @@ class Move(Stage):
             return np.add.outer(positions, np.arange(cast(int, along.size)) * along.dilation)
         return _turned_back(positions, along, length)
 
-    def start(self, arrays: Arrays) -> Callable[[Region, Sequence[tf.Tensor]], tf.Tensor]:
+    def start(self, arrays: Arrays) -> Callable[[Ranges, Sequence[tf.Tensor]], tf.Tensor]:
         return partial(
             self._compute, tf.constant(arrays[self.wholes[0]][...], self.dtype) if self.wholes else None
         )
 
-    def _compute(self, value: Any, region: Region, parts: Sequence[tf.Tensor]) -> tf.Tensor:
+    def _compute(self, value: Any, region: Ranges, parts: Sequence[tf.Tensor]) -> tf.Tensor:
         if self._joined_along is not None:
             return tf.concat(list(parts), self._joined_along)
-        (edge,), (has,) = self._edges, self.needs(region)
-        reads = tuple(self._reads(edge, region))
+        (inflow,), (has,) = self._inflows, self.needs(region)
+        reads = tuple(self._reads(inflow, region))
         moved = padded(parts[0], has, reads, value)
-        for axis, along in reversed(list(enumerate(edge.maps))):
+        for axis, along in reversed(list(enumerate(inflow.maps))):
             if isinstance(along, Indexed) or (isinstance(along, Window) and not _is_shift(along)):
                 start, stop = region[_target(along, axis)]
-                positions = self._positions(along, start, stop, lengths(edge.tensor)[axis])
+                positions = self._positions(along, start, stop, lengths(inflow.tensor)[axis])
                 moved = tf.gather(moved, positions - reads[axis][0], axis=axis)
         return tf.reshape(moved, shape_of(region))
 
@@ -104,7 +104,7 @@ def _covered(along: Window, made: Range, length: int) -> Range:
     return int(extremes.min()), int(extremes.max()) + 1
 
 
-def _turned_back(positions: np.ndarray, along: Window, length: int) -> np.ndarray:
+def _turned_back(positions: Any, along: Window, length: int) -> Any:
     """Where the axis is mirrored or begun again, the positions within it."""
     if along.edge in ("reflect", "symmetric"):
         turn = along.edge == "symmetric"

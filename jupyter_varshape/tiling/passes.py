@@ -20,8 +20,8 @@ from jupyter_varshape.runtime.loaded import LoadedGraph
 from jupyter_varshape.tiling.cuts import Cutter
 from jupyter_varshape.tiling.flow import Flow
 from jupyter_varshape.tiling.layouts import Layout
-from jupyter_varshape.tiling.reductions import Root, Total
-from jupyter_varshape.tiling.regions import Region
+from jupyter_varshape.tiling.reductions import Gatherer, Root
+from jupyter_varshape.tiling.regions import Ranges
 from jupyter_varshape.tiling.stages import Arrays
 from jupyter_varshape.tiling.strips import strips
 
@@ -33,8 +33,8 @@ class Pass:
     layout: Layout
 
     def parts(
-        self, wanted: Sequence[Region], arrays: Arrays
-    ) -> Iterator[tuple[int, Region, tuple[slice, ...], np.ndarray]]:
+        self, wanted: Sequence[Ranges], arrays: Arrays
+    ) -> Iterator[tuple[int, Ranges, tuple[slice, ...], np.ndarray]]:
         """The number of a root, the region that is done, and where in the result which values go."""
         for at, region, values in strips(self.flow, wanted, self.layout.paces, arrays):
             yield at, region, *self.roots[at].part(region, values)
@@ -53,8 +53,8 @@ class Pass:
         ]
         return max((-(-height // step) for height, step in rows), default=1)
 
-    def total(self, at: int) -> Total:
-        return Total(self.roots[at], self.flow.roots[at].dtype.as_numpy_dtype)
+    def gatherer(self, at: int) -> Gatherer:
+        return Gatherer(self.roots[at], self.flow.roots[at].dtype.as_numpy_dtype)
 
 
 class Whole:

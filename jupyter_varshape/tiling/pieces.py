@@ -21,8 +21,8 @@ from jupyter_varshape.rules.tensor import Tensor
 from jupyter_varshape.runtime.executable import Executable
 from jupyter_varshape.runtime.loaded import LoadedGraph
 from jupyter_varshape.symbolic.expr import Dim, symbol
-from jupyter_varshape.tiling.cuts import Cut, Cuts, Cutter, Edge, axes_of, lengths, origin_of
-from jupyter_varshape.tiling.regions import Range, Region, all_of, clipped, with_range
+from jupyter_varshape.tiling.cuts import Cuts, CutTensor, Cutter, Inflow, axes_of, lengths, origin_of
+from jupyter_varshape.tiling.regions import Range, Ranges, all_of, clipped, with_range
 from jupyter_varshape.tiling.stages import Arrays, Stage, cropped, integers, padded
 
 Scales = tuple[Fraction | None, ...]  # for each cut, its units for one position of the piece's result
@@ -30,14 +30,17 @@ Scales = tuple[Fraction | None, ...]  # for each cut, its units for one position
 _PADDINGS = ("SAME", "VALID", "EXPLICIT")
 
 
-def slides_bare(tensor: Tensor, edge: Edge) -> bool:
+def slides_bare(tensor: Tensor, inflow: Inflow) -> bool:
     """Whether the op can be handed its padding, and so give just the positions that are asked for."""
     has_padding = origin_of(tensor).node.attr("padding") in _PADDINGS
-    for axis, along in enumerate(edge.maps):
+    for axis, along in enumerate(inflow.maps):
         if isinstance(along, Spread | Resampled):
             return False
         if isinstance(along, Window) and not (has_padding and along.edge == "zeros"):
-            length, made = lengths(edge.tensor)[axis], lengths(tensor)[axis if along.to is None else along.to]
+            length, made = (
+                lengths(inflow.tensor)[axis],
+                lengths(tensor)[axis if along.to is None else along.to],
+            )
             if any(_pads(along, length, made)):
                 return False
     return True
@@ -84,7 +87,7 @@ class _Link(NamedTuple):
 
 
 class _Inlet(NamedTuple):
-    cut: Cut
+    cut: CutTensor
     links: tuple[_Link, ...]
     name: str
 
@@ -95,8 +98,8 @@ class Piece(Stage):
     def __init__(
         self,
         cutter: Cutter,
-        root: Cut,
-        boundaries: Container[Cut],
+        root: CutTensor,
+        boundaries: Container[CutTensor],
         fixed: Container[str],
         loaded: LoadedGraph,
     ) -> None:
@@ -112,7 +115,7 @@ class Piece(Stage):
         self._fed: dict[Tensor, str] = {}
         self._buffers: list[int] = []
         self._reads = lru_cache(4)(self._find_reads)
-        self._made: dict[tuple[Cut, Scales], Ref] = {}
+        self._made: dict[tuple[CutTensor, Scales], Ref] = {}
         self._result = folded((root, unscaled(root[1])), self._made, self._inside, self._make)
         # What lags is held while the rest is made.
         self._inlets.sort(key=lambda inlet: -cutter.place(inlet.cut[0]))
@@ -125,10 +128,10 @@ class Piece(Stage):
             if isinstance(link.along, Spread):
                 self.grains[self.axes[link.direction]] = link.along.stride
 
-    def needs(self, region: Region) -> list[Region]:
+    def needs(self, region: Ranges) -> list[Ranges]:
         return self._reads(region)[1]
 
-    def _find_reads(self, region: Region) -> tuple[list[Region], list[Region]]:
+    def _find_reads(self, region: Ranges) -> tuple[list[Ranges], list[Ranges]]:
         """Of each operand: with what lies past its ends, and without."""
         wide, narrow = [], []
         for (tensor, _), links, _ in self._inlets:
@@ -141,14 +144,14 @@ class Piece(Stage):
             narrow.append(tuple(inside))
         return wide, narrow
 
-    def start(self, arrays: Arrays) -> Callable[[Region, Sequence[tf.Tensor]], tf.Tensor]:
+    def start(self, arrays: Arrays) -> Callable[[Ranges, Sequence[tf.Tensor]], tf.Tensor]:
         dtypes = (self._cutter.dtype(each) for each in self.wholes)
         return partial(
             self._compute,
             [tf.convert_to_tensor(arrays[t][...], d) for t, d in zip(self.wholes, dtypes, strict=True)],
         )
 
-    def _compute(self, wholes: list[tf.Tensor], region: Region, parts: Sequence[tf.Tensor]) -> tf.Tensor:
+    def _compute(self, wholes: list[tf.Tensor], region: Ranges, parts: Sequence[tf.Tensor]) -> tf.Tensor:
         (wide, narrow), made = self._reads(region), region
         tensors = list(map(padded, parts, narrow, wide))
         for link in self._overshoots:
@@ -167,36 +170,40 @@ class Piece(Stage):
         shapes = tuple(graph.nodes[name].attr("shape") for name in names)
         return Executable(self._loaded.part(graph), shapes, jit=False, for_new_shapes=False)
 
-    def _is_inside(self, edge: Edge) -> bool:
-        return any(edge.cuts) and edge.is_aligned and (edge.tensor, edge.cuts) not in self._boundaries
+    def _is_inside(self, inflow: Inflow) -> bool:
+        return any(inflow.cuts) and inflow.is_aligned and (inflow.tensor, inflow.cuts) not in self._boundaries
 
-    def _inside(self, key: tuple[Cut, Scales]) -> list[tuple[Cut, Scales]]:
-        edges = self._cutter.edges(key[0]) or ()
-        return [((edge.tensor, edge.cuts), scaled(key[1], edge)) for edge in edges if self._is_inside(edge)]
+    def _inside(self, key: tuple[CutTensor, Scales]) -> list[tuple[CutTensor, Scales]]:
+        inflows = self._cutter.inflows(key[0]) or ()
+        return [
+            ((inflow.tensor, inflow.cuts), scaled(key[1], inflow))
+            for inflow in inflows
+            if self._is_inside(inflow)
+        ]
 
-    def _make(self, key: tuple[Cut, Scales]) -> Ref:
+    def _make(self, key: tuple[CutTensor, Scales]) -> Ref:
         (tensor, cuts), scales = key
         cutter, builder, node = self._cutter, self._builder, origin_of(tensor).node
-        builder.owner, edges = node.name, cutter.edges((tensor, cuts)) or []
+        builder.owner, inflows = node.name, cutter.inflows((tensor, cuts)) or []
         facts = cutter.walk.facts
         if not self._buffers or not (node.name in facts.in_place or node.name in facts.views):
             self._buffers.append(cutter.bytes(tensor) + self.dtype.size * cutter.scratch(node.name))
         self.work[tensor] = cutter.bytes(tensor) + cutter.multiply_adds(node.name)
         shape = self._local_shape(tensor, cuts, scales)
-        copied = [edge for edge in edges if edge.reading.copies]
+        copied = [inflow for inflow in inflows if inflow.reading.copies]
         if len(copied) == 1 and _only_rearranges(copied[0]):
             return self._rearranged(self._operand(tensor, copied[0], scales), copied[0], scales, shape)
         inputs = list(node.inputs)
-        for edge in edges:
-            at = edge.reading.operand
-            if edge.reading.gives:
+        for inflow in inflows:
+            at = inflow.reading.operand
+            if inflow.reading.gives:
                 inputs[at] = builder.values(
-                    [shape[axis] for axis in edge.reading.gives], self._graph.dtype(inputs[at])
+                    [shape[axis] for axis in inflow.reading.gives], self._graph.dtype(inputs[at])
                 )
-            elif any(edge.cuts) or inputs[at][0] not in self._fixed:
-                inputs[at] = self._operand(tensor, edge, scales)
-            if not edge.is_aligned and slides_bare(tensor, edge):
-                node, inputs[at] = self._without_padding(node, inputs[at], tensor, edge)
+            elif any(inflow.cuts) or inputs[at][0] not in self._fixed:
+                inputs[at] = self._operand(tensor, inflow, scales)
+            if not inflow.is_aligned and slides_bare(tensor, inflow):
+                node, inputs[at] = self._without_padding(node, inputs[at], tensor, inflow)
         name = self._graph.unused(f"{node.name}/part_{len(builder.nodes)}")
         builder.nodes[name] = replace(node, name=name, inputs=inputs)
         return name, origin_of(tensor).output
@@ -211,25 +218,25 @@ class Piece(Stage):
                 self.grains[self.axes[direction]] = lcm(self.grains[self.axes[direction]], scale.denominator)
         return tuple(shape)
 
-    def _operand(self, tensor: Tensor, edge: Edge, scales: Scales) -> Ref:
-        cut, inner = (edge.tensor, edge.cuts), scaled(scales, edge)
-        if self._is_inside(edge):
+    def _operand(self, tensor: Tensor, inflow: Inflow, scales: Scales) -> Ref:
+        cut, inner = (inflow.tensor, inflow.cuts), scaled(scales, inflow)
+        if self._is_inside(inflow):
             return self._made[cut, inner]
-        if not any(edge.cuts):
-            if (ref := self._cutter.refs[edge.tensor])[0] in self._fixed:
+        if not any(inflow.cuts):
+            if (ref := self._cutter.refs[inflow.tensor])[0] in self._fixed:
                 return ref
-            if edge.tensor not in self._fed:
-                self._fed[edge.tensor] = self._placeholder(edge.tensor, edge.tensor.shape)
-            return self._fed[edge.tensor], 0
-        self._local_shape(*cut, inner if edge.is_aligned else (None,) * len(inner))
-        links = tuple(_links(tensor, edge, inner))
+            if inflow.tensor not in self._fed:
+                self._fed[inflow.tensor] = self._placeholder(inflow.tensor, inflow.tensor.shape)
+            return self._fed[inflow.tensor], 0
+        self._local_shape(*cut, inner if inflow.is_aligned else (None,) * len(inner))
+        links = tuple(_links(tensor, inflow, inner))
         same = (each.name for each in self._inlets if each[:2] == (cut, links))
         if (name := next(same, None)) is None:
             axes = [link.axis for link in links]
             shape = tuple(
-                None if axis in axes else length for axis, length in enumerate(lengths(edge.tensor))
+                None if axis in axes else length for axis, length in enumerate(lengths(inflow.tensor))
             )
-            self._inlets.append(_Inlet(cut, links, name := self._placeholder(edge.tensor, shape)))
+            self._inlets.append(_Inlet(cut, links, name := self._placeholder(inflow.tensor, shape)))
         return name, 0
 
     def _placeholder(self, tensor: Tensor, shape: Any) -> str:
@@ -240,15 +247,15 @@ class Piece(Stage):
         self._lengths[ref[0]] = self.axes[direction]
         return ref
 
-    def _without_padding(self, node: Node, operand: Ref, tensor: Tensor, edge: Edge) -> tuple[Node, Ref]:
+    def _without_padding(self, node: Node, operand: Ref, tensor: Tensor, inflow: Inflow) -> tuple[Node, Ref]:
         """Along the cut axes the padding comes with the operand. Along the others it is an op of its own."""
         if node.attr("padding") not in _PADDINGS:
             return node, operand
-        cut = [each.axis for each in edge.cuts if each]
+        cut = [each.axis for each in inflow.cuts if each]
         widths = [
             _pads(along, length, made) if isinstance(along, Window) and axis not in cut else (0, 0)
             for axis, (along, length, made) in enumerate(
-                zip(edge.maps, lengths(edge.tensor), lengths(tensor), strict=True)
+                zip(inflow.maps, lengths(inflow.tensor), lengths(tensor), strict=True)
             )
         ]
         if any(map(any, widths)):
@@ -259,40 +266,40 @@ class Piece(Stage):
         cleared: dict[str, Any] = {"explicit_paddings": []} if node.attr("explicit_paddings") else {}
         return node.changed(padding="VALID", **cleared), operand
 
-    def _rearranged(self, operand: Ref, edge: Edge, scales: Scales, shape: tuple[Dim, ...]) -> Ref:
+    def _rearranged(self, operand: Ref, inflow: Inflow, scales: Scales, shape: tuple[Dim, ...]) -> Ref:
         """The op itself may have the whole tensor's lengths built in."""
-        builder, dtype = self._builder, self._cutter.dtype(edge.tensor)
-        if edge.reading.maps == "regrouped":
+        builder, dtype = self._builder, self._cutter.dtype(inflow.tensor)
+        if inflow.reading.maps == "regrouped":
             return builder.reshaped(operand, shape)
         targets = [
             axis if each.to is None else each.to
-            for axis, each in enumerate(edge.maps)
+            for axis, each in enumerate(inflow.maps)
             if isinstance(each, Same)
         ]
         if targets != sorted(targets):
-            kept = [axis for axis, each in enumerate(edge.maps) if isinstance(each, Same)]
+            kept = [axis for axis, each in enumerate(inflow.maps) if isinstance(each, Same)]
             order = [axis for _, axis in sorted(zip(targets, kept, strict=True))]
-            order += [axis for axis in range(len(edge.maps)) if axis not in order]
+            order += [axis for axis in range(len(inflow.maps)) if axis not in order]
             operand = builder.add("Transpose", operand, builder.constant(order), T=dtype, Tperm="int32")
         lined_up = tuple(length if axis in targets else 1 for axis, length in enumerate(shape))
-        if len(targets) != len(shape) or len(targets) != len(edge.maps):
+        if len(targets) != len(shape) or len(targets) != len(inflow.maps):
             operand = builder.reshaped(operand, lined_up)
         if lined_up == shape:
             return operand
         return builder.add("BroadcastTo", operand, builder.sizes(shape), T=dtype, Tidx="int32")
 
 
-def _links(tensor: Tensor, edge: Edge, scales: Scales) -> Iterator[_Link]:
+def _links(tensor: Tensor, inflow: Inflow, scales: Scales) -> Iterator[_Link]:
     for direction, (axis, along, scale) in enumerate(
-        zip(axes_of(edge.cuts), edge.links, scales, strict=True)
+        zip(axes_of(inflow.cuts), inflow.links, scales, strict=True)
     ):
         if scale:
-            link = _Link(direction, axis, scale, lengths(edge.tensor)[axis])
+            link = _Link(direction, axis, scale, lengths(inflow.tensor)[axis])
             if isinstance(along, Window | Spread | Resampled):
                 link = link._replace(
                     along=along, made=lengths(tensor)[axis if along.to is None else along.to]
                 )
-                if not slides_bare(tensor, edge):
+                if not slides_bare(tensor, inflow):
                     old, new = along.ratio(link.length, link.made).as_integer_ratio()
                     link = link._replace(old=old, new=new)
             yield link
@@ -302,15 +309,15 @@ def unscaled(cuts: Cuts) -> Scales:
     return tuple(cut and Fraction(1) for cut in cuts)
 
 
-def scaled(scales: Scales, edge: Edge) -> Scales:
+def scaled(scales: Scales, inflow: Inflow) -> Scales:
     return tuple(
         scale * (link if isinstance(link, Fraction) else 1) if scale and cut else None
-        for scale, link, cut in zip(scales, edge.links, edge.cuts, strict=True)
+        for scale, link, cut in zip(scales, inflow.links, inflow.cuts, strict=True)
     )
 
 
-def _only_rearranges(edge: Edge) -> bool:
-    pairs = zip(edge.maps, lengths(edge.tensor), strict=False)
+def _only_rearranges(inflow: Inflow) -> bool:
+    pairs = zip(inflow.maps, lengths(inflow.tensor), strict=False)
     return all(
         isinstance(along, Same) or (isinstance(along, Picked) and length == 1) for along, length in pairs
     )

@@ -13,8 +13,8 @@ import tensorflow as tf
 from jupyter_varshape.rules.maps import Reduced
 from jupyter_varshape.rules.tensor import Tensor
 from jupyter_varshape.tiling.arrays import aligned
-from jupyter_varshape.tiling.cuts import Cut, Cutter, lengths, origin_of
-from jupyter_varshape.tiling.regions import Region, slices_of
+from jupyter_varshape.tiling.cuts import CutTensor, Cutter, lengths, origin_of
+from jupyter_varshape.tiling.regions import Ranges, slices_of
 
 
 class _Way(NamedTuple):
@@ -55,11 +55,11 @@ class Root:
     """A pass goes over `cut`, which is the `result` or else gives it when `axes` are reduced."""
 
     result: Tensor
-    cut: Cut
+    cut: CutTensor
     how: str = ""
     axes: tuple[int, ...] = ()
 
-    def part(self, region: Region, values: tf.Tensor) -> tuple[tuple[slice, ...], np.ndarray]:
+    def part(self, region: Ranges, values: tf.Tensor) -> tuple[tuple[slice, ...], np.ndarray]:
         """Where in the result what goes, for these values of a region of the cut."""
         if self.axes:
             values = _WAYS[self.how].of_a_part(values, self.axes, True)
@@ -83,7 +83,7 @@ def reduction_of(cutter: Cutter, tensor: Tensor) -> Root | None:
     )
 
 
-class Total:
+class Gatherer:
     """Gathers the parts of a root that is held whole."""
 
     def __init__(self, root: Root, dtype: np.dtype[Any]) -> None:

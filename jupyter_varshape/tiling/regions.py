@@ -4,26 +4,26 @@ from math import prod
 from typing import Any, TypeAlias
 
 Range: TypeAlias = tuple[int, int]
-Region: TypeAlias = tuple[Range, ...]  # for each axis, a start and a stop
+Ranges: TypeAlias = tuple[Range, ...]  # for each axis, a start and a stop
 
 
-def all_of(shape: tuple[Any, ...]) -> Region:
+def all_of(shape: tuple[Any, ...]) -> Ranges:
     return tuple([(0, length) for length in shape])
 
 
-def shape_of(region: Region) -> tuple[int, ...]:
+def shape_of(region: Ranges) -> tuple[int, ...]:
     return tuple([stop - start for start, stop in region])
 
 
-def size_of(region: Region) -> int:
+def size_of(region: Ranges) -> int:
     return prod(shape_of(region))
 
 
-def slices_of(region: Region) -> tuple[slice, ...]:
+def slices_of(region: Ranges) -> tuple[slice, ...]:
     return tuple([slice(start, stop) for start, stop in region])
 
 
-def with_range(region: Region, axis: int, start: int, stop: int) -> Region:
+def with_range(region: Ranges, axis: int, start: int, stop: int) -> Ranges:
     return (*region[:axis], (start, stop), *region[axis + 1 :])
 
 
@@ -32,7 +32,7 @@ def clipped(start: int, stop: int, length: int) -> Range:
     return start, min(max(stop, start), length)
 
 
-def hull(first: Region | None, second: Region) -> Region:
+def hull(first: Ranges | None, second: Ranges) -> Ranges:
     if first is None:
         return second
     return tuple([(min(a, c), max(b, d)) for (a, b), (c, d) in zip(first, second, strict=True)])

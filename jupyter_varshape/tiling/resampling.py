@@ -12,7 +12,7 @@ import tensorflow as tf
 from jupyter_varshape.rules.maps import Resampled
 from jupyter_varshape.rules.tensor import Tensor
 from jupyter_varshape.tiling.cuts import Cuts, Cutter, lengths, origin_of
-from jupyter_varshape.tiling.regions import Region
+from jupyter_varshape.tiling.regions import Ranges
 from jupyter_varshape.tiling.stages import Arrays, Stage
 
 _COMBS_AT_ONCE = 16
@@ -28,31 +28,32 @@ class Resampling(Stage):
         self, cutter: Cutter, tensor: Tensor, cuts: Cuts, constant: Callable[[Tensor], np.ndarray]
     ) -> None:
         super().__init__(tensor, cuts, cutter.dtype(tensor))
-        edge = next(each for each in cutter.edges((tensor, cuts)) or () if any(each.cuts))
-        self.operands, self._old = [(edge.tensor, edge.cuts)], lengths(edge.tensor)
+        inflow = next(each for each in cutter.inflows((tensor, cuts)) or () if any(each.cuts))
+        self.operands, self._old = [(inflow.tensor, inflow.cuts)], lengths(inflow.tensor)
         origin = origin_of(tensor)
         settings = [constant(each) for each in origin.operands[2:]]
         self._taps: dict[int, tuple[np.ndarray, np.ndarray]] = {}
-        for axis, along in enumerate(edge.maps):
+        for axis, along in enumerate(inflow.maps):
             if isinstance(along, Resampled):
                 resized = partial(_resized_column, origin.node, [each[axis - 1] for each in settings])
                 self._taps[axis] = _taps(along, self._old[axis], self.shape[axis], resized)
         fat = max(
-            cutter.bytes(tensor), cutter.bytes(edge.tensor) * 4 // tf.as_dtype(cutter.dtype(edge.tensor)).size
+            cutter.bytes(tensor),
+            cutter.bytes(inflow.tensor) * 4 // tf.as_dtype(cutter.dtype(inflow.tensor)).size,
         )
         self.work, self.transient = {tensor: 8 * fat}, 4 * fat
 
-    def needs(self, region: Region) -> list[Region]:
+    def needs(self, region: Ranges) -> list[Ranges]:
         ranges = list(region)
         for axis, (positions, _) in self._taps.items():
             read = positions[slice(*region[axis])]
             ranges[axis] = int(read.min()), int(read.max()) + 1
         return [tuple(ranges)]
 
-    def start(self, arrays: Arrays) -> Callable[[Region, Sequence[tf.Tensor]], tf.Tensor]:
+    def start(self, arrays: Arrays) -> Callable[[Ranges, Sequence[tf.Tensor]], tf.Tensor]:
         return self._compute
 
-    def _compute(self, region: Region, parts: Sequence[tf.Tensor]) -> tf.Tensor:
+    def _compute(self, region: Ranges, parts: Sequence[tf.Tensor]) -> tf.Tensor:
         (has,), (part,) = self.needs(region), parts
         for axis in sorted(self._taps, key=lambda axis: self.shape[axis] / self._old[axis]):
             positions, weights = (each[slice(*region[axis])] for each in self._taps[axis])

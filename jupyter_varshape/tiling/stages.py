@@ -10,8 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from jupyter_varshape.rules.tensor import Tensor
-from jupyter_varshape.tiling.cuts import Cut, Cuts, axes_of, lengths
-from jupyter_varshape.tiling.regions import Range, Region, all_of, shape_of, slices_of, with_range
+from jupyter_varshape.tiling.cuts import Cuts, CutTensor, axes_of, lengths
+from jupyter_varshape.tiling.regions import Range, Ranges, all_of, shape_of, slices_of, with_range
 
 Arrays: TypeAlias = Mapping[Tensor, Any]  # the inputs and the tensors that are held whole; all can be sliced
 
@@ -24,27 +24,23 @@ class Stage:
     """
 
     def __init__(self, tensor: Tensor, cuts: Cuts, dtype: str) -> None:
-        self.tensor, self.shape, self.axes, self.dtype = (
-            tensor,
-            lengths(tensor),
-            axes_of(cuts),
-            tf.as_dtype(dtype),
-        )
+        self.tensor, self.shape, self.dtype = tensor, lengths(tensor), tf.as_dtype(dtype)
+        self.axes = axes_of(cuts)
         self.rows: int | None = self.axes[0]
         self.grains = {axis: 1 for axis in self.axes if axis is not None}
-        self.operands: list[Cut] = []
+        self.operands: list[CutTensor] = []
         self.wholes: list[Tensor] = []
         self.work: dict[object, int] = {}
         self.transient = 0
 
-    def rows_of(self, region: Region) -> Range:
+    def rows_of(self, region: Ranges) -> Range:
         """A stage that is not cut into rows has one."""
         return (0, 1) if self.rows is None else region[self.rows]
 
-    def with_rows(self, region: Region, start: int, stop: int) -> Region:
+    def with_rows(self, region: Ranges, start: int, stop: int) -> Ranges:
         return region if self.rows is None else with_range(region, self.rows, start, stop)
 
-    def widened(self, region: Region) -> Region:
+    def widened(self, region: Ranges) -> Ranges:
         """The least region that holds this one and can be computed."""
         ranges = list(all_of(self.shape))
         for axis, grain in self.grains.items():
@@ -52,19 +48,19 @@ class Stage:
             ranges[axis] = start - start % grain, min(stop + -stop % grain, self.shape[axis])
         return tuple(ranges)
 
-    def needs(self, region: Region) -> list[Region]:
+    def needs(self, region: Ranges) -> list[Ranges]:
         """Of each operand."""
         return []
 
-    def start(self, arrays: Arrays) -> Callable[[Region, Sequence[tf.Tensor]], tf.Tensor]:
+    def start(self, arrays: Arrays) -> Callable[[Ranges, Sequence[tf.Tensor]], tf.Tensor]:
         """What computes a region from the parts that it needs."""
         raise NotImplementedError
 
 
-class Stored(Stage):
+class Lookup(Stage):
     """An input, or a tensor that an earlier pass has left."""
 
-    def start(self, arrays: Arrays) -> Callable[[Region, Sequence[tf.Tensor]], tf.Tensor]:
+    def start(self, arrays: Arrays) -> Callable[[Ranges, Sequence[tf.Tensor]], tf.Tensor]:
         array = arrays[self.tensor]
         return lambda region, _: tf.convert_to_tensor(np.asarray(array[slices_of(region)]), self.dtype)
 
@@ -76,14 +72,14 @@ def integers(values: Any) -> tf.Tensor:
         return tf.constant(values, tf.int32)
 
 
-def cropped(tensor: tf.Tensor, has: Region, wanted: Region) -> tf.Tensor:
+def cropped(tensor: tf.Tensor, has: Ranges, wanted: Ranges) -> tf.Tensor:
     if has == wanted:
         return tensor
     begin = tuple([start - first for (start, _), (first, _) in zip(wanted, has, strict=True)])
     return tf.raw_ops.Slice(input=tensor, begin=integers(begin), size=integers(shape_of(wanted)))
 
 
-def padded(tensor: tf.Tensor, has: Region, wanted: Region, value: tf.Tensor | None = None) -> tf.Tensor:
+def padded(tensor: tf.Tensor, has: Ranges, wanted: Ranges, value: tf.Tensor | None = None) -> tf.Tensor:
     """`has` is all of `wanted` that lies inside its tensor. The rest is `value`, or zero."""
     if has == wanted:
         return tensor

@@ -10,15 +10,14 @@ from typing import NamedTuple, TypeAlias
 import tensorflow as tf
 
 from jupyter_varshape.tiling.flow import Flow
-from jupyter_varshape.tiling.regions import Region, hull, shape_of, size_of
+from jupyter_varshape.tiling.regions import Ranges, hull, shape_of, size_of
 from jupyter_varshape.tiling.stages import Arrays, Stage, cropped, integers
 
-Reader: TypeAlias = tuple[
-    Stage | None, int
-]  # a stage, or None for the pass itself, and which of its operands
-_Request: TypeAlias = tuple[Stage, Reader, Region, Region]  # what is read now, and what will be next
+# A stage, or None for the pass itself, and which of its operands.
+Reader: TypeAlias = tuple[Stage | None, int]
+_Request: TypeAlias = tuple[Stage, Reader, Ranges, Ranges]  # what is read now, and what will be next
 
-_NOTHING: Region = ((0, 0),)
+_NOTHING: Ranges = ((0, 0),)
 
 
 class Pace(NamedTuple):
@@ -28,9 +27,9 @@ class Pace(NamedTuple):
     kept: int
 
 
-def extents(flow: Flow, wanted: Sequence[Region]) -> dict[Stage, Region]:
+def extents(flow: Flow, wanted: Sequence[Ranges]) -> dict[Stage, Ranges]:
     """All that each stage has to give, for the roots to give these regions."""
-    found: dict[Stage, Region] = {}
+    found: dict[Stage, Ranges] = {}
     for stage, region in zip(flow.roots, wanted, strict=True):
         if size_of(region):
             found[stage] = hull(found.get(stage), region)
@@ -44,8 +43,8 @@ def extents(flow: Flow, wanted: Sequence[Region]) -> dict[Stage, Region]:
 
 
 def strips(
-    flow: Flow, wanted: Sequence[Region], paces: Mapping[Stage, Pace], arrays: Arrays
-) -> Iterator[tuple[int, Region, tf.Tensor]]:
+    flow: Flow, wanted: Sequence[Ranges], paces: Mapping[Stage, Pace], arrays: Arrays
+) -> Iterator[tuple[int, Ranges, tf.Tensor]]:
     """A root's number, a region and its values, until all that is `wanted` has come. Roots keep abreast."""
     buffers = {
         stage: _Buffer(stage, flow.sources[stage], extent, paces[stage], arrays)
@@ -73,12 +72,12 @@ def strips(
                 yield at, now, _served(buffers, (stage, (None, at), now, then))
 
 
-def _height(stage: Stage, region: Region) -> int:
+def _height(stage: Stage, region: Ranges) -> int:
     start, stop = stage.rows_of(region)
     return stop - start
 
 
-def _share(stage: Stage, region: Region, start: int, stop: int, height: int) -> Region:
+def _share(stage: Stage, region: Ranges, start: int, stop: int, height: int) -> Ranges:
     """The rows of a region that go with those from `start` to `stop` of the leading root's `height`."""
     top = stage.rows_of(region)[0]
     first, last = (top + min(each, height) * _height(stage, region) // height for each in (start, stop))
@@ -104,7 +103,7 @@ class _Buffer:
     """The rows of one stage that are at hand. A reader that jumps gets the right ones too, made anew."""
 
     def __init__(
-        self, stage: Stage, sources: Sequence[Stage], extent: Region, pace: Pace, arrays: Arrays
+        self, stage: Stage, sources: Sequence[Stage], extent: Ranges, pace: Pace, arrays: Arrays
     ) -> None:
         self._stage, self._sources, self.extent, self._pace = stage, sources, extent, pace
         self._compute = stage.start(arrays)
@@ -114,14 +113,14 @@ class _Buffer:
         self._chunks: deque[tuple[int, int, tf.Tensor]] = deque()
         self._next: dict[Reader, int] = {}  # the first row that each reader will still need
 
-    def expect(self, reader: Reader, region: Region) -> None:
+    def expect(self, reader: Reader, region: Ranges) -> None:
         if size_of(region):
             self._next[reader] = self._stage.rows_of(region)[0]
         else:
             self._next.pop(reader, None)
 
     def serve(
-        self, reader: Reader, region: Region, then: Region
+        self, reader: Reader, region: Ranges, then: Ranges
     ) -> Generator[_Request, tf.Tensor, tf.Tensor]:
         stage, (most, kept) = self._stage, self._pace
         start, stop = stage.rows_of(region)
@@ -145,7 +144,7 @@ class _Buffer:
         self._forget(max(min(self._next.values(), default=self._end), self._end - kept))
         return parts[0] if len(parts) == 1 else tf.raw_ops.ConcatV2(values=parts, axis=integers(stage.rows))
 
-    def _region(self, start: int, stop: int) -> Region:
+    def _region(self, start: int, stop: int) -> Ranges:
         return self._stage.with_rows(self.extent, start, stop)
 
     def _made(self, start: int, stop: int) -> Generator[_Request, tf.Tensor, tf.Tensor]:

@@ -58,7 +58,7 @@ class Weighing:
         if reduction_of(cutter, tensor):
             return cutter.bytes(tensor)
         if root := self._in_parts(tensor):
-            operands = [edge.tensor for edge in cutter.edges(root.cut) or () if not any(edge.cuts)]
+            operands = [inflow.tensor for inflow in cutter.inflows(root.cut) or () if not any(inflow.cuts)]
         held = [each for each in operands if each.depends & DATA]
         is_made_from_sizes = operands and all(each.value is not None for each in operands)
         if not root and (held or is_made_from_sizes):

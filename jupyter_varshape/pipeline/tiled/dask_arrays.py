@@ -21,18 +21,18 @@ from jupyter_varshape.pipeline.pipeline import Pipeline
 from jupyter_varshape.pipeline.prepare.dtypes import cast
 from jupyter_varshape.pipeline.results import Outputs
 from jupyter_varshape.pipeline.tiled import ranks
-from jupyter_varshape.pipeline.tiled.job import Job
-from jupyter_varshape.pipeline.tiled.local import Tiled
+from jupyter_varshape.pipeline.tiled.job import TiledJob
+from jupyter_varshape.pipeline.tiled.local import TiledOutputs
 from jupyter_varshape.pipeline.tiled.sources import opened
-from jupyter_varshape.pipeline.tiled.splicing import Measured, Spec, specs_of
+from jupyter_varshape.pipeline.tiled.splicing import ArraySpec, Measured, specs_of
 from jupyter_varshape.pipeline.tiled.tiler import memory_for
 from jupyter_varshape.rules.tensor import Tensor
 from jupyter_varshape.tiling.cuts import lengths
 from jupyter_varshape.tiling.layouts import regions
 from jupyter_varshape.tiling.passes import Pass, Whole
-from jupyter_varshape.tiling.regions import Region, hull, shape_of, size_of, slices_of
+from jupyter_varshape.tiling.regions import Ranges, hull, shape_of, size_of, slices_of
 from jupyter_varshape.tiling.schedule import Schedule
-from jupyter_varshape.tiling.stages import Stored
+from jupyter_varshape.tiling.stages import Lookup
 from jupyter_varshape.tiling.strips import extents
 
 _task = delayed(pure=False, traverse=False)
@@ -48,20 +48,20 @@ class _Order:
     model: Any
     names: Sequence[str]
     options: Mapping[str, Any]
-    specs: Mapping[str, Spec]
+    specs: Mapping[str, ArraySpec]
     memory: int
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Order, (self.model, self.names, self.options, self.specs, self.memory)
 
     @cached_property
-    def job(self) -> Job:
+    def job(self) -> TiledJob:
         here, options = dict(zip(self.names, self.model.inputs, strict=True)), dict(self.options)
         if constants := options.get("constants"):
             options["constants"] = {here[name]: value for name, value in constants.items()}
         pipeline = self.model.pipeline.with_options(options)
         specs = {here[name]: each for name, each in self.specs.items()}
-        return Job(pipeline, self.model.memory_needs, specs, self.memory, may_keep=False)
+        return TiledJob(pipeline, self.model.memory_needs, specs, self.memory, may_keep=False)
 
     def step(self, schedule: int, step: int) -> Any:
         return [*self.job.measuring, self.job.schedule][schedule].steps[step]
@@ -81,7 +81,7 @@ def lazily(model: Any, options: Mapping[str, Any], named: Mapping[str, Any]) -> 
         values = _outputs(handle, number, schedule, inputs, order.memory)[measured.key]
         inputs[measured.key] = _bounds(values, measured)
     outputs = _outputs(handle, len(job.measuring), job.schedule, inputs, order.memory)
-    return Tiled(outputs if is_batch else pipeline.unbatched(outputs), job)
+    return TiledOutputs(outputs if is_batch else pipeline.unbatched(outputs), job)
 
 
 def _stand_in(name: str, given: Any) -> Any:
@@ -148,9 +148,9 @@ def _pass(
     tiles = {}
     for tile in product(*map(range, counts)):
         wanted = regions(step.flow, counts, tile)
-        read: dict[Tensor, Region] = {}
+        read: dict[Tensor, Ranges] = {}
         for stage, extent in extents(step.flow, wanted).items():
-            if isinstance(stage, Stored) and stage.tensor not in whole:
+            if isinstance(stage, Lookup) and stage.tensor not in whole:
                 read[stage.tensor] = hull(read.get(stage.tensor), extent)
         places = [step.flow.wholes.index(each) for each in (*whole, *read)]
         blocks = [*whole.values(), *(arrays[each][slices_of(region)] for each, region in read.items())]
@@ -171,7 +171,7 @@ def _pass(
 
 def _counts(step: Pass, arrays: Mapping[Tensor, Any], memory: int) -> tuple[int, ...]:
     """A tile for each chunk of the input, and more where those would be too large."""
-    stored = [stage for stage in step.flow.sources if isinstance(stage, Stored)]
+    stored = [stage for stage in step.flow.sources if isinstance(stage, Lookup)]
     counts = list(step.layout.counts)
     for stage in stored:
         for direction, axis in enumerate(stage.axes):
@@ -211,13 +211,13 @@ def _total(
     order: _Order, address: tuple[int, int], at: int, *found: Sequence[tuple[Any, np.ndarray]]
 ) -> np.ndarray:
     step: Pass = order.step(*address)
-    total = step.total(at)
+    total = step.gatherer(at)
     for index, values in (each for parts in found for each in parts):
         total[index] = values
     return total.value()
 
 
-def _joined(parts: list[tuple[Region, Any]], dtype: Any, axis: int = 0) -> Any:
+def _joined(parts: list[tuple[Ranges, Any]], dtype: Any, axis: int = 0) -> Any:
     """The blocks of a grid."""
     if len(parts) == 1:
         return da.from_delayed(parts[0][1], shape_of(parts[0][0]), dtype)
@@ -230,7 +230,7 @@ def _joined(parts: list[tuple[Region, Any]], dtype: Any, axis: int = 0) -> Any:
 class _Part:
     """A block that is sliced by its place in the whole."""
 
-    def __init__(self, block: np.ndarray, region: Region) -> None:
+    def __init__(self, block: np.ndarray, region: Ranges) -> None:
         self.block, self._region = block, region
 
     def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:

@@ -15,7 +15,7 @@ from jupyter_varshape.explain.wording import size_text
 from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.graph.prune import assemble
 from jupyter_varshape.pipeline.pipeline import Pipeline
-from jupyter_varshape.pipeline.tiled.splicing import Spec, directions, place_of, spliced
+from jupyter_varshape.pipeline.tiled.splicing import ArraySpec, directions, place_of, spliced
 from jupyter_varshape.rules.tensor import Tensor
 from jupyter_varshape.runtime.state import keeps_state
 from jupyter_varshape.tiling.cuts import lengths
@@ -51,7 +51,7 @@ class Plan(NamedTuple):
         )
 
 
-class Job:
+class TiledJob:
     """`measuring` has a schedule for the values of each `Percentile` step, which come before `schedule`.
 
     With `prefers_whole`, one call does all if that fits. Without `may_keep`, no large tensor is held
@@ -62,7 +62,7 @@ class Job:
         self,
         pipeline: Pipeline,
         needs: MemoryNeeds,
-        specs: Mapping[str, Spec],
+        specs: Mapping[str, ArraySpec],
         memory: int,
         reading: ReadBytes = lambda *_: 0,
         writing: WriteBytes = lambda *_: 0,

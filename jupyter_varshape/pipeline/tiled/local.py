@@ -19,16 +19,16 @@ from jupyter_varshape.pipeline.progress import channel
 from jupyter_varshape.pipeline.results import Outputs
 from jupyter_varshape.pipeline.tiled import ranks
 from jupyter_varshape.pipeline.tiled.destinations import Destinations, has_the_inputs_grid
-from jupyter_varshape.pipeline.tiled.job import Job
+from jupyter_varshape.pipeline.tiled.job import TiledJob
 from jupyter_varshape.pipeline.tiled.splicing import Measured
 from jupyter_varshape.tiling.execution import execute
 from jupyter_varshape.tiling.schedule import Schedule
 
 
-class Tiled(Outputs):
+class TiledOutputs(Outputs):
     """`plan` tells how they were computed."""
 
-    def __init__(self, arrays: Mapping[str, Any], job: Job) -> None:
+    def __init__(self, arrays: Mapping[str, Any], job: TiledJob) -> None:
         super().__init__(arrays, [replace(job.original)])
         self.plan = job.plan
 
@@ -38,7 +38,7 @@ class Tiled(Outputs):
 
 def carried_out(
     pipeline: Pipeline,
-    job: Job,
+    job: TiledJob,
     sources: Mapping[str, Any],
     files: Destinations | None = None,
     progress: bool = False,
@@ -76,7 +76,7 @@ def carried_out(
         for name, array in arrays.items() if files else ():
             sink(name, array.shape, array.dtype)[...] = array
     results = files.arrays() if files else {name: arrays[name] for name in schedule.outputs}
-    return Tiled(results, job)
+    return TiledOutputs(results, job)
 
 
 def _require_room(size: int) -> None:

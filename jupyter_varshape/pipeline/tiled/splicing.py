@@ -29,7 +29,7 @@ PREPARING, FINISHING = "before the network", "after the network"
 _SCOPES = {"prepare": PREPARING, "finish": FINISHING}
 
 
-class Spec(NamedTuple):
+class ArraySpec(NamedTuple):
     shape: tuple[int, ...]
     dtype: str
 
@@ -49,9 +49,9 @@ class Spliced(NamedTuple):
     measured: list[Measured]
 
 
-def specs_of(sources: Mapping[str, LazyArray]) -> dict[str, Spec]:
+def specs_of(sources: Mapping[str, LazyArray]) -> dict[str, ArraySpec]:
     return {
-        name: Spec(each.shape, "string" if each.dtype.kind in "OSU" else each.dtype.name)
+        name: ArraySpec(each.shape, "string" if each.dtype.kind in "OSU" else each.dtype.name)
         for name, each in sources.items()
     }
 
@@ -61,15 +61,18 @@ def place_of(node: str) -> str | None:
     return _SCOPES.get(node.partition("//")[0])
 
 
-def spliced(pipeline: Pipeline, specs: Mapping[str, Spec], network: Graph) -> Spliced:
+def spliced(pipeline: Pipeline, specs: Mapping[str, ArraySpec], network: Graph) -> Spliced:
     """`network` is the graph that is loaded."""
     steps = {_key(at): step for at, step in enumerate(pipeline.steps) if isinstance(step, Percentile)}
-    specs = {**specs, **dict.fromkeys(steps, Spec((2, *_samples_and_channels(pipeline, specs)), "float32"))}
+    specs = {
+        **specs,
+        **dict.fromkeys(steps, ArraySpec((2, *_samples_and_channels(pipeline, specs)), "float32")),
+    }
     before, fit = _preparing(pipeline, specs)
     image = pipeline.supplied.image
     original = Original(pipeline.route, fit, specs[image].shape[1:3] if image else ())
     made: Any = pipeline.analysis.output_shapes(pipeline.inputs.sizes_in(fit.fed))
-    results = {key: Spec(made[key], network.dtype(ref)) for key, ref in network.outputs.items()}
+    results = {key: ArraySpec(made[key], network.dtype(ref)) for key, ref in network.outputs.items()}
     after = _traced(lambda outputs: pipeline.finish(outputs, original), results)
     graph = _chained(specs, before, network, after)
     measured = [Measured(key, step, graph.outputs.pop(key)) for key, step in steps.items()]
@@ -80,7 +83,7 @@ def _key(place: int) -> str:
     return f"percentiles {place}"
 
 
-def _preparing(pipeline: Pipeline, specs: Mapping[str, Spec]) -> tuple[Graph, Fit]:
+def _preparing(pipeline: Pipeline, specs: Mapping[str, ArraySpec]) -> tuple[Graph, Fit]:
     """Each `Percentile` step gives out its values, and takes its bounds from an input."""
     fits: list[Fit] = []
 
@@ -106,7 +109,7 @@ def _preparing(pipeline: Pipeline, specs: Mapping[str, Spec]) -> tuple[Graph, Fi
     return _traced(prepare, specs), fits[0]
 
 
-def _chained(specs: Mapping[str, Spec], before: Graph, network: Graph, after: Graph) -> Graph:
+def _chained(specs: Mapping[str, ArraySpec], before: Graph, network: Graph, after: Graph) -> Graph:
     """What `before` gives and the network does not take stays an output."""
     inputs = {
         key: make_node(f"prepare//{at}", "Placeholder", dtype=each.dtype, shape=each.shape)
@@ -125,7 +128,7 @@ def _chained(specs: Mapping[str, Spec], before: Graph, network: Graph, after: Gr
     return assemble({node.name: node for node in nodes}, names, outputs, (), aliases)
 
 
-def directions(pipeline: Pipeline, specs: Mapping[str, Spec]) -> list[list[InputAxis]]:
+def directions(pipeline: Pipeline, specs: Mapping[str, ArraySpec]) -> list[list[InputAxis]]:
     """The axes to cut, outermost first: a batch of several, and those of space. Inputs share them by name."""
     found: dict[object, list[InputAxis]] = {"N": []}
     for name in sorted(specs, key=lambda name: name != pipeline.supplied.main):
@@ -142,7 +145,7 @@ def directions(pipeline: Pipeline, specs: Mapping[str, Spec]) -> list[list[Input
     )
 
 
-def _samples_and_channels(pipeline: Pipeline, specs: Mapping[str, Spec]) -> tuple[int, ...]:
+def _samples_and_channels(pipeline: Pipeline, specs: Mapping[str, ArraySpec]) -> tuple[int, ...]:
     name = pipeline.supplied.main
     if name is None:
         return ()
@@ -151,7 +154,9 @@ def _samples_and_channels(pipeline: Pipeline, specs: Mapping[str, Spec]) -> tupl
     return lengths.get("N", 1), lengths.get("C", 1)
 
 
-def _traced(stage: Callable[[dict[str, tf.Tensor]], Mapping[str, Any]], specs: Mapping[str, Spec]) -> Graph:
+def _traced(
+    stage: Callable[[dict[str, tf.Tensor]], Mapping[str, Any]], specs: Mapping[str, ArraySpec]
+) -> Graph:
     """Keys may be any text, so the function goes by numbers."""
     keys: list[str] = []
 

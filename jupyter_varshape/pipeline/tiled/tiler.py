@@ -17,7 +17,7 @@ from jupyter_varshape.explain.memory_needs import MemoryNeeds
 from jupyter_varshape.pipeline.inputs import ShapeKey
 from jupyter_varshape.pipeline.pipeline import Pipeline
 from jupyter_varshape.pipeline.tiled.destinations import Destinations
-from jupyter_varshape.pipeline.tiled.job import Job
+from jupyter_varshape.pipeline.tiled.job import TiledJob
 from jupyter_varshape.pipeline.tiled.splicing import specs_of
 
 _ALWAYS_FITS = 128 << 20  # below this, what is free is not even asked
@@ -34,7 +34,7 @@ class Tiler:
     def __init__(self, pipeline: Pipeline, needs: MemoryNeeds) -> None:
         self._pipeline, self.needs = pipeline, needs
         self._network_peak = lru_cache(_PEAKS_KEPT)(self._find_network_peak)
-        self._jobs: dict[str, Job] = {}
+        self._jobs: dict[str, TiledJob] = {}
 
     def may_tile(self, pipeline: Pipeline, shapes: ShapeKey, raw_shape: tuple[int, ...] = ()) -> bool:
         """It is quick to ask. A gradient needs every tensor, so nothing is tiled under a tape."""
@@ -49,7 +49,7 @@ class Tiler:
         sources: Mapping[str, LazyArray],
         shapes: ShapeKey,
         raw_shape: tuple[int, ...],
-    ) -> Job | None:
+    ) -> TiledJob | None:
         """None if they are to run whole. What fits in neither way is refused."""
         peak, memory = self.peak(pipeline, shapes, raw_shape), memory_for(pipeline)
         if peak > memory:
@@ -66,15 +66,17 @@ class Tiler:
         sources: Mapping[str, LazyArray],
         memory: int,
         files: Destinations | None = None,
-    ) -> Job:
+    ) -> TiledJob:
         """The latest are kept, with the functions that they have traced."""
 
         def reading(name: str, shape: tuple[int, ...]) -> int:
             return sources[name].peak_bytes(shape) if name in sources else 0
 
-        def make() -> Job:
+        def make() -> TiledJob:
             writing = files.peak_bytes if files else lambda *_: 0
-            return Job(pipeline, self.needs, specs, memory, reading, writing, not strips_are_faster(pipeline))
+            return TiledJob(
+                pipeline, self.needs, specs, memory, reading, writing, not strips_are_faster(pipeline)
+            )
 
         specs = specs_of(sources)
         if pipeline.constants:
