@@ -5,11 +5,13 @@ import re
 import shutil
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
+from jupyter_varshape.rules.registry import RULES
 from tests.ui import models
 
 ROOT = Path(__file__).parents[1]
@@ -32,7 +34,8 @@ def shell(examples, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(examples, tmp_path / "work"))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     InteractiveShell.clear_instance()
-    yield InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
+    with patch.dict(RULES):  # a page may add its own
+        yield InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
     InteractiveShell.clear_instance()
 
 

@@ -20,13 +20,14 @@ class Kept(NamedTuple):
             return self.values.stack()
         size = tf.reduce_max(self.sizes, axis=0) if size is None else size
 
-        def padded(row: tf.Tensor) -> tf.Tensor:
-            lack = size - self.sizes[row]
+        def padded(each: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+            row, lack = each
             widths, filler = tf.stack([tf.zeros_like(lack), lack], 1), tf.zeros([], self.values.dtype)
             return tf.ensure_shape(tf.pad(self(row), widths, constant_values=filler), self.static)
 
         rows = tf.range(tf.shape(self.sizes)[0]) if rows is None else rows
-        return tf.map_fn(padded, rows, fn_output_signature=tf.TensorSpec(self.static, self.values.dtype))
+        lacks, spec = size - tf.gather(self.sizes, rows), tf.TensorSpec(self.static, self.values.dtype)
+        return tf.map_fn(padded, (rows, lacks), fn_output_signature=spec)
 
 
 def for_each(function: Callable[[tf.Tensor], Mapping[str, tf.Tensor]], count: tf.Tensor) -> dict[str, Kept]:

@@ -22,6 +22,11 @@ from jupyter_varshape.pipeline.tiled.tiler import memory_for
 _BYTES_TO_DECODE = 8  # for each pixel of a file that cannot be read by region
 
 
+def _is_lazy(given: Any) -> bool:
+    """xarray's arrays have the method whether or not Dask is behind them."""
+    return hasattr(given, "__dask_graph__") and given.__dask_graph__() is not None
+
+
 def tiled(
     model: Any,
     source: Any,
@@ -36,7 +41,7 @@ def tiled(
     options = {"max_pixels": max(MAX_PIXELS, budget(options.get("memory")) // _BYTES_TO_DECODE), **options}
     pipeline: Pipeline = model.pipeline.with_options(options).for_data(source)
     named = pipeline.supplied.named(source)
-    if any(hasattr(each, "__dask_graph__") for each in named.values()):
+    if any(_is_lazy(each) for each in named.values()):
         if out is not None:
             raise InputError(
                 "A Dask array gives Dask arrays. Leave out= out, and store them with dask.array.to_zarr."
