@@ -19,7 +19,7 @@ from jupyter_varshape.rules.tensor import Shape, Tensor, is_small
 def settled(graph: Graph, shapes: Mapping[str, Shape | None]) -> Walk:
     """The walk of a graph without sizes to compute, branches that sizes choose, or ops that change nothing.
 
-    Assertions go too: a verdict has seen to those about sizes.
+    Assertions go too, so whoever runs it has to check their conditions.
     """
     walked = partial(Walk, shapes=shapes, new_facts=partial(Facts, strict=False, every_origin=True))
     while (plainer := _plainer(walk := walked(graph))) is not None:

@@ -166,3 +166,29 @@ def test_a_live_model_reaches_a_worker_as_a_pickle():
     network = keras.Sequential([keras.Input(IMAGE[1:]), keras.layers.Conv2D(2, 3)])
     lazy = vs.load(network).tiled(da.from_array(PIXELS, (70, 110, 3)), memory="8MB")["output_0"]
     assert_same(cloudpickle.loads(cloudpickle.dumps(lazy)).compute(), network(PIXELS[None].astype("f"))[0])
+
+
+ASSERTIONS = {
+    "guarded": lambda y: tf.debugging.assert_less(y, 1.0),
+    "with data": lambda y: tf.Assert(tf.reduce_max(y) < 1, [y]),
+    "bare": lambda y: tf.raw_ops.Assert(condition=tf.reduce_max(y) < 1, data=["too bright"]),
+}
+
+
+@pytest.mark.parametrize("name", ASSERTIONS)
+def test_what_a_model_asserts_of_its_data_is_checked(name, tmp_path):
+    def network(weights, x):
+        tf.debugging.assert_greater(tf.shape(x)[1], 2)
+        ASSERTIONS[name](x * 0.5)
+        return weights.conv(x, "first")
+
+    (model, plain), x = loaded(network, IMAGE), noise(1, 300, 200, 3)
+    lazy = model.tiled(da.from_array(x, (1, 150, 100, 3)), memory="4MB")["output_0"]
+    for found in lazy.compute(), model.tiled(x, **SMALL)["output_0"]:
+        assert_same(found, plain(x))
+    x[0, 250, 150] = 3
+    with pytest.raises(vs.ModelError, match=r"assertion .* does not hold"):
+        model.tiled(x, tmp_path / "out.npy", **SMALL)
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(vs.ModelError, match=r"assertion .* does not hold"):
+        model.tiled(da.from_array(x, (1, 150, 100, 3)), memory="4MB")["output_0"][:, :9].compute()

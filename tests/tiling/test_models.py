@@ -324,3 +324,17 @@ def test_efficientnet():
     network(x, training=True)  # so that the activations do not fade away
     model = vs.load(network, "(N, H?, W?, 3)")
     assert_tiled(model, x, network(x), model.peak_bytes(H=411, W=333) // 4)
+
+
+def test_an_assertion_in_a_graph_of_tensorflow_1(request):
+    request.addfinalizer(tf.compat.v1.enable_control_flow_v2)
+    tf.compat.v1.disable_control_flow_v2()
+    with tf.Graph().as_default() as graph:
+        x = tf.compat.v1.placeholder(tf.float32, IMAGE, "x")
+        with tf.control_dependencies([tf.compat.v1.assert_less(x, 1.0)]):
+            tf.nn.max_pool2d(x, 3, 1, "SAME", name="y")
+    assert any(op.type == "Switch" for op in graph.get_operations())
+    model, x = vs.load(graph.as_graph_def(), outputs="y"), noise(1, 150, 117, 3)
+    assert_tiled(model, x, tf.nn.max_pool2d(x, 3, 1, "SAME"))
+    with pytest.raises(vs.ModelError, match="does not hold"):
+        model.tiled(x * 2, memory=300_000)

@@ -12,6 +12,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.array.utils import meta_from_array
 from dask.delayed import delayed
 
 from jupyter_varshape.data.layout import to_canonical
@@ -21,6 +22,7 @@ from jupyter_varshape.pipeline.pipeline import Pipeline
 from jupyter_varshape.pipeline.prepare.dtypes import cast
 from jupyter_varshape.pipeline.results import Outputs
 from jupyter_varshape.pipeline.tiled import ranks
+from jupyter_varshape.pipeline.tiled.assertions import require_true
 from jupyter_varshape.pipeline.tiled.job import TiledJob
 from jupyter_varshape.pipeline.tiled.local import TiledOutputs
 from jupyter_varshape.pipeline.tiled.sources import opened
@@ -64,7 +66,7 @@ class _Order:
         return TiledJob(pipeline, self.model.memory_needs, specs, self.memory, may_keep=False)
 
     def step(self, schedule: int, step: int) -> Any:
-        return [*self.job.measuring, self.job.schedule][schedule].steps[step]
+        return self.job.schedules[schedule].steps[step]
 
 
 def lazily(model: Any, options: Mapping[str, Any], named: Mapping[str, Any]) -> Outputs:
@@ -77,11 +79,24 @@ def lazily(model: Any, options: Mapping[str, Any], named: Mapping[str, Any]) -> 
     # Half of a task's memory is for the blocks that it gets and gives.
     order = _Order(model, list(model.inputs), options, specs_of(views), memory_for(pipeline) // 2)
     job, handle = order.job, delayed(order, traverse=False)
-    for number, (measured, schedule) in enumerate(zip(job.measured, job.measuring, strict=True)):
-        values = _outputs(handle, number, schedule, inputs, order.memory)[measured.key]
-        inputs[measured.key] = _bounds(values, measured)
-    outputs = _outputs(handle, len(job.measuring), job.schedule, inputs, order.memory)
+
+    def results(schedule: Schedule) -> dict[str, Any]:
+        number = next(at for at, each in enumerate(job.schedules) if each is schedule)
+        return _outputs(handle, number, schedule, inputs, order.memory)
+
+    for measured, schedule in zip(job.measured, job.measuring, strict=True):
+        inputs[measured.key] = _bounds(results(schedule)[measured.key], measured)
+    outputs = results(job.schedule)
+    for schedule in job.checking:
+        checked = _task(require_true)(results(schedule))
+        outputs = {
+            key: each.map_blocks(_once, checked, meta=meta_from_array(each)) for key, each in outputs.items()
+        }
     return TiledOutputs(outputs if is_batch else pipeline.unbatched(outputs), job)
+
+
+def _once(block: np.ndarray, _done: None) -> np.ndarray:
+    return block
 
 
 def _stand_in(name: str, given: Any) -> Any:

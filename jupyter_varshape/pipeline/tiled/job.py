@@ -16,7 +16,8 @@ from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.graph.prune import assemble
 from jupyter_varshape.pipeline.pipeline import Pipeline
 from jupyter_varshape.pipeline.tiled.splicing import ArraySpec, directions, place_of, spliced
-from jupyter_varshape.rules.tensor import Tensor
+from jupyter_varshape.rewrite.settling import settled
+from jupyter_varshape.rules.tensor import DATA, Tensor
 from jupyter_varshape.runtime.state import keeps_state
 from jupyter_varshape.tiling.cuts import lengths
 from jupyter_varshape.tiling.schedule import DoesNotFit, Schedule, cutter_for, scheduled
@@ -52,7 +53,8 @@ class Plan(NamedTuple):
 
 
 class TiledJob:
-    """`measuring` has a schedule for the values of each `Percentile` step, which come before `schedule`.
+    """`measuring` has a schedule for the values of each `Percentile` step, and `checking` one for what the
+    model asserts of its data, if anything. They come before `schedule`.
 
     With `prefers_whole`, one call does all if that fits. Without `may_keep`, no large tensor is held
     between passes.
@@ -71,22 +73,37 @@ class TiledJob:
     ) -> None:
         self._pipeline, self._needs, self._memory, self._reading = pipeline, needs, memory, reading
         self._loaded, self._choices = pipeline.resolver.load(), (may_keep, prefers_whole)
-        graph, self._shapes, self.original, self.measured = spliced(pipeline, specs, self._loaded.described())
+        graph, self._shapes, self.original, self.measured, conditions = spliced(
+            pipeline, specs, self._loaded.described()
+        )
         self._directions = directions(pipeline, specs)
         self.measuring = [
             self._scheduled(replace(graph, outputs={each.key: each.values}), _bytes_to_count)
             for each in self.measured
         ]
+        self.checking = self._checking(replace(graph, outputs=conditions)) if conditions else []
         self.schedule = self._scheduled(graph, writing)
 
     @property
+    def schedules(self) -> list[Schedule]:
+        """In the order in which they run. A percentile takes two rounds."""
+        return [*(each for each in self.measuring for _ in range(2)), *self.checking, self.schedule]
+
+    @property
     def plan(self) -> Plan:
-        schedules = [*self.measuring, *self.measuring, self.schedule]
-        passes = [each for schedule in schedules for each in schedule.passes]
+        passes = [each for schedule in self.schedules for each in schedule.passes]
         tiles = max((prod(each.layout.counts) for each in passes), default=1)
         strips = max((each.strips for each in passes), default=1)
-        memory = max(each.memory for each in schedules)
+        memory = max(each.memory for each in self.schedules)
         return Plan(tiles, strips, len(passes), self.schedule.repeats, memory)
+
+    def _checking(self, graph: Graph) -> list[Schedule]:
+        """A verdict has seen to the conditions on sizes."""
+        walk = settled(assemble(graph.nodes, graph.inputs, graph.outputs), self._shapes)
+        on_data = {
+            key: ref for key, ref in graph.outputs.items() if walk[walk.graph.outputs[key]].depends & DATA
+        }
+        return [self._scheduled(replace(graph, outputs=on_data), lambda *_: 0)] if on_data else []
 
     def _scheduled(self, graph: Graph, writing: WriteBytes) -> Schedule:
         graph = assemble(graph.nodes, graph.inputs, graph.outputs)

@@ -18,6 +18,7 @@ from jupyter_varshape.pipeline.pipeline import Pipeline
 from jupyter_varshape.pipeline.progress import channel
 from jupyter_varshape.pipeline.results import Outputs
 from jupyter_varshape.pipeline.tiled import ranks
+from jupyter_varshape.pipeline.tiled.assertions import require_true
 from jupyter_varshape.pipeline.tiled.destinations import Destinations, has_the_inputs_grid
 from jupyter_varshape.pipeline.tiled.job import TiledJob
 from jupyter_varshape.pipeline.tiled.splicing import Measured
@@ -50,7 +51,7 @@ def carried_out(
         _require_room(sum(prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes.values()))
     if progress:
         print(job.plan, file=channel())
-    work = sum(each.cost for each in [*job.measuring, *job.measuring, schedule])
+    work = sum(each.cost for each in job.schedules)
     bar = tqdm(
         total=work,
         disable=not progress,
@@ -72,6 +73,8 @@ def carried_out(
         sinks = {name: sink(name, *spec) for name, spec in shapes.items()} if files else {}
         for measured, values in zip(job.measured, job.measuring, strict=True):
             inputs[measured.key] = _bounds(measured, values, inputs, advance)
+        for checking in job.checking:
+            require_true(execute(checking, inputs, {}, advance))
         arrays = execute(schedule, inputs, sinks, advance)
         for name, array in arrays.items() if files else ():
             sink(name, array.shape, array.dtype)[...] = array

@@ -21,11 +21,13 @@ from jupyter_varshape.pipeline.finish.original import Original
 from jupyter_varshape.pipeline.pipeline import Pipeline
 from jupyter_varshape.pipeline.prepare.fitting import Fit
 from jupyter_varshape.pipeline.prepare.percentiles import GivenPercentile
+from jupyter_varshape.pipeline.tiled.assertions import conditions_of, unguarded
 from jupyter_varshape.rewrite.settling import inlined
 from jupyter_varshape.spec.steps import Percentile
 from jupyter_varshape.symbolic.terms import symbols_of
 
 PREPARING, FINISHING = "before the network", "after the network"
+_ASSERTED = "asserted by "
 _SCOPES = {"prepare": PREPARING, "finish": FINISHING}
 
 
@@ -47,6 +49,7 @@ class Spliced(NamedTuple):
     shapes: dict[str, tuple[int, ...]]  # of the graph's inputs
     original: Original
     measured: list[Measured]
+    conditions: dict[str, Ref]  # that the network asserts
 
 
 def specs_of(sources: Mapping[str, LazyArray]) -> dict[str, ArraySpec]:
@@ -75,8 +78,9 @@ def spliced(pipeline: Pipeline, specs: Mapping[str, ArraySpec], network: Graph) 
     results = {key: ArraySpec(made[key], network.dtype(ref)) for key, ref in network.outputs.items()}
     after = _traced(lambda outputs: pipeline.finish(outputs, original), results)
     graph = _chained(specs, before, network, after)
+    conditions = {name: graph.outputs.pop(_ASSERTED + name) for name in conditions_of(network)}
     measured = [Measured(key, step, graph.outputs.pop(key)) for key, step in steps.items()]
-    return Spliced(graph, {key: each.shape for key, each in specs.items()}, original, measured)
+    return Spliced(graph, {key: each.shape for key, each in specs.items()}, original, measured, conditions)
 
 
 def _key(place: int) -> str:
@@ -110,7 +114,7 @@ def _preparing(pipeline: Pipeline, specs: Mapping[str, ArraySpec]) -> tuple[Grap
 
 
 def _chained(specs: Mapping[str, ArraySpec], before: Graph, network: Graph, after: Graph) -> Graph:
-    """What `before` gives and the network does not take stays an output."""
+    """What `before` gives and the network does not take stays an output, and so does what that asserts."""
     inputs = {
         key: make_node(f"prepare//{at}", "Placeholder", dtype=each.dtype, shape=each.shape)
         for at, (key, each) in enumerate(specs.items())
@@ -119,12 +123,13 @@ def _chained(specs: Mapping[str, ArraySpec], before: Graph, network: Graph, afte
     nodes = [
         *inputs.values(),
         *inlined(before, "prepare/", [(each.name, 0) for each in inputs.values()], aliases),
-        *network.nodes.values(),
+        *unguarded(network),
         *inlined(after, "finish/", list(network.outputs.values()), aliases),
     ]
     prepared = _outputs(before, "prepare/")
     aliases |= {(name, 0): prepared.pop(key) for key, name in network.inputs.items()}
     names, outputs = {key: node.name for key, node in inputs.items()}, _outputs(after, "finish/") | prepared
+    outputs |= {_ASSERTED + name: ref for name, ref in conditions_of(network).items()}
     return assemble({node.name: node for node in nodes}, names, outputs, (), aliases)
 
 
