@@ -26,7 +26,7 @@ CONTESTS = {
     "unet": (4096, 96, [128, 256, 384, 512, 640, 768, 1024, 1408]),
     "resnet": (4096, 256, [128, 256, 384, 512, 768, 1024, 1408]),
 }
-WINDOWS_TIMED, ROUNDS = 6, 3
+WINDOWS_TIMED, ROUNDS = 3, 3
 
 
 def build(name, path):
@@ -92,7 +92,7 @@ def tensorflow_on(path, window):
 
     saved = tf.saved_model.load(path)
     saved.serve(tf.zeros([1, 64, 64, 3]))
-    function = tf.function(saved.serve, input_signature=[tf.TensorSpec([1, window, window, 3])])
+    function = tf.function(lambda tile: saved.serve(tile), [tf.TensorSpec([1, window, window, 3])])
     return lambda tile: np.asarray(function(tile))
 
 
