@@ -45,6 +45,16 @@ def spatial_axes(analysis: Analysis, output: str) -> dict[int, Placement]:
     return {} if has_a_side and is_of_images else {a: placed[a] for a in placed if roles[a] in SPATIAL}
 
 
+def unrestorable(analysis: Analysis) -> list[str]:
+    """A warning for each output that has a height and a width, but no known place on the input."""
+    return [
+        f"restore=True leaves {name} as the network gives it, since its place on the input is not known."
+        for name, port in analysis.outputs.items()
+        if {"H", "W"} <= {role for role, size in zip(port.roles, port.shape or (), strict=False) if size != 1}
+        and not spatial_axes(analysis, name)
+    ]
+
+
 def role_of(analysis: Analysis, place: Placement) -> str:
     return analysis.inputs[place.input].roles[place.axis] or ""
 

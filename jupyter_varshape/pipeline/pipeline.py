@@ -22,7 +22,7 @@ from jupyter_varshape.pipeline.finish.overlay import restored
 from jupyter_varshape.pipeline.finish.postprocess import postprocess
 from jupyter_varshape.pipeline.inputs import Inputs, ShapeKey
 from jupyter_varshape.pipeline.options import Options, read_options
-from jupyter_varshape.pipeline.outputs import Postprocessing, postprocessing
+from jupyter_varshape.pipeline.outputs import Postprocessing, postprocessing, unrestorable
 from jupyter_varshape.pipeline.prepare.constants import read_constants, with_constants
 from jupyter_varshape.pipeline.prepare.dtypes import as_input, as_numbers
 from jupyter_varshape.pipeline.prepare.fitting import Fit, Fitter, fitted
@@ -55,6 +55,7 @@ class Pipeline:
         self.padded = PaddedBatches(analysis, resolver, self.inputs)
         self.costs = Costs(analysis, self.padded.symbols)
         self._postprocessing = postprocessing(analysis)
+        self._unrestorable = cache(partial(unrestorable, analysis))
         self._exported: Network | None = None
         self._step_notes, self._said, self._has_dataset = step_notes, set[str](), Event()
         self._choose(Options())
@@ -82,6 +83,8 @@ class Pipeline:
             chosen._choose(read_options(options, self.inputs))
         if chosen.steps:
             self.warn_once(self._step_notes)
+        if chosen.options.restore:
+            self.warn_once(self._unrestorable())
         return chosen
 
     def for_data(self, data: object) -> Self:

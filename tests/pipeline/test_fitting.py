@@ -187,6 +187,14 @@ def test_marked_rows_come_back_where_they_were(tail, steps, size, rows):
     assert found.shape == image.shape and list(np.flatnonzero(found[:, size[1] // 2, 0] > 0.5)) == list(rows)
 
 
+def test_an_output_that_cannot_be_restored_is_named():
+    tails = {"swapped": lambda y: tf.concat([y[:, 4:], y[:, :4]], 1), "plain": lambda y: y * 2}
+    with pytest.warns(UserWarning, match="leaves swapped as the network gives it") as said:
+        found = load(tails)(noise(14, 22, 3), on_mismatch="resize", restore=True)
+    assert len(said) == 1
+    assert (found["swapped"].shape, found["plain"].shape) == ((16, 24, 3), (14, 22, 3))
+
+
 def test_frames_of_a_clip_are_restored_to_its_samples():
     frames = tf.function(lambda x: tf.nn.max_pool1d(x, 4, 4, "VALID") > 0, [tf.TensorSpec([None, None, 1])])
     clip = np.repeat([0.0, 1, 0, 1, 1], 4)[:-1, None]

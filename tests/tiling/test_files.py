@@ -57,6 +57,16 @@ def test_arrays_that_are_not_in_memory(segmenter, tmp_path):
         assert_same(segmenter[0].tiled(source, **SMALL)["mask"], segmenter[1])
 
 
+def test_an_array_that_could_be_lazy_but_is_not(segmenter):
+    class Labelled(np.ndarray):  # as xarray's
+        def __dask_graph__(self):
+            return None
+
+    mask = segmenter[0].tiled(PIXELS.view(Labelled), **SMALL)["mask"]
+    assert isinstance(mask, np.ndarray)
+    assert_same(mask, segmenter[1])
+
+
 def test_a_call_and_a_run_tile_a_file_past_the_limit_of_pixels(segmenter, tmp_path):
     (model, truth), options = segmenter, {"memory": "1MB", "max_pixels": 5000}
     WRITERS["tiled.tif"](tmp_path / "large.tif")
