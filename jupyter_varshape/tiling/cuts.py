@@ -157,6 +157,19 @@ class Cutter:
             return False
         return self.walk.graph.nodes.get(node.name) is node and all(map(is_sized, [tensor, *origin.operands]))
 
+    def must_be_moved(self, tensor: Tensor, inflows: Sequence[Inflow]) -> bool:
+        """Whether an op that only copies cannot run on a part as it is."""
+        moving = [
+            inflow
+            for inflow in inflows
+            if inflow.reading.copies or any(isinstance(m, Indexed) for m in inflow.links)
+        ]
+        if tensor in self.refs and not all(inflow.is_aligned for inflow in moving):
+            return True
+        # A rule may state its op in steps, and no node does one of those alone.
+        is_a_step = any(each not in self.refs for each in (tensor, *(inflow.tensor for inflow in moving)))
+        return is_a_step and any(isinstance(each, Window) for inflow in moving for each in inflow.maps)
+
     def _find_inflows(self, tensor: Tensor, cuts: Cuts) -> list[Inflow] | None:
         if not self.is_followed(tensor):
             return None
@@ -167,9 +180,7 @@ class Cutter:
             any(each.cuts) and self._is_made_up(each.tensor) for each in inflows
         ):
             return None
-        is_shifted = must_be_moved(inflows, tensor in self.refs) or not all(
-            each.is_aligned for each in inflows
-        )
+        is_shifted = self.must_be_moved(tensor, inflows) or not all(each.is_aligned for each in inflows)
         if is_shifted and not is_plain(cuts):
             return None
         only_repeats = any(inflow.reading.copies for inflow in inflows)
@@ -212,18 +223,6 @@ class Cutter:
             outer.append(cut)
             links.append(cut and units)
         return Inflow(reading, operand, tuple(outer), tuple(links), ())
-
-
-def must_be_moved(inflows: Sequence[Inflow], is_a_node: bool) -> bool:
-    """Whether an op that only copies cannot run on a part as it is."""
-    moving = [
-        inflow
-        for inflow in inflows
-        if inflow.reading.copies or any(isinstance(m, Indexed) for m in inflow.links)
-    ]
-    if is_a_node:
-        return not all(inflow.is_aligned for inflow in moving)
-    return any(isinstance(each, Window) for inflow in moving for each in inflow.maps)
 
 
 def origin_of(tensor: Tensor) -> Origin:

@@ -18,7 +18,6 @@ from jupyter_varshape.tiling.cuts import (
     Inflow,
     is_plain,
     lengths,
-    must_be_moved,
     origin_of,
 )
 from jupyter_varshape.tiling.moves import Move
@@ -91,7 +90,7 @@ class Flow:
         if self._is_read(cut):
             return Lookup
         tensor, inflows = cut[0], self._cutter.inflows(cut) or []
-        if must_be_moved(inflows, tensor in self._cutter.refs):
+        if self._cutter.must_be_moved(tensor, inflows):
             return Move
         resizes = (
             inflow

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from formulas import seeded
-from hypothesis import assume, given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
-from networks import OPEN, global_head, networks
+from networks import OPEN, Network, Step, atrous_conv, global_head, networks, repeat, windows
 from rules.op_cases import CASES
 from rules.test_ops import build
 
@@ -44,11 +44,21 @@ def assert_network_agrees(network, height, width, share):
         assert_same(found[name], truth)
 
 
+DILATED = Step(atrous_conv, (0,), {"window": (3, 3), "rate": 2, "padding": "VALID", "depth": 2})
+HARD = [
+    ((DILATED,), 38, 61, 20),  # it crops only the axis that is not cut
+    ((Step(repeat, (0,), {"strides": (2, 2)}), Step(windows, (1,), {"block": 3})), 24, 24, 3),
+]
+
+
 @pytest.mark.parametrize("count", [20, pytest.param(500, marks=pytest.mark.slow)])
 def test_random_networks(count):
     sizes = st.integers(24, 90)
     cases = given(networks(heads=[global_head]), sizes, sizes, st.sampled_from([3, 8, 20]))
-    seeded(count)(cases(assert_network_agrees))()
+    test = cases(assert_network_agrees)
+    for steps, height, width, share in HARD:
+        test = example(Network(steps), height, width, share)(test)
+    seeded(count)(test)()
 
 
 @pytest.mark.slow

@@ -63,7 +63,9 @@ class Stepping:
         if not strand.digits or old == new:
             return strand
         strand = self._loosened(strand, node, old)
-        digits = self._regrouping.digits(strand.digits, old, new)
+        if (digits := self._regrouping.digits(strand.digits, old, new)) is None:
+            strand = self.spread_out(strand, node, old)
+            digits = self._regrouping.digits(strand.digits, old, new)
         return strand.read_whole(node) if digits is None else strand._replace(digits=digits)
 
     def mapped(self, strand: Strand, node: Node, maps: Sequence[AxisMap], old: Shape, new: Shape) -> Strand:
