@@ -13,6 +13,7 @@ from jupyter_varshape.analysis.cases import walk_cases
 from jupyter_varshape.analysis.declaration import Declaration
 from jupyter_varshape.analysis.lengths import Lengths, computable, lengths_of
 from jupyter_varshape.analysis.port import Port
+from jupyter_varshape.analysis.suspects import lasting_folds_first
 from jupyter_varshape.analysis.unruled import ask_tensorflow
 from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.rules.facts import Facts, Requirement
@@ -90,6 +91,7 @@ class Judge:
                 for r in broken
                 if r.kind == kind and (kind == "suspect" or not r.derails or r.node in nodes)
             ]
+            held = lasting_folds_first(held, numeric, sizes)
             best = [each for each in held[:1] if kind == "suspect" or [each.node] == nodes[:1]]
             if seen or held:
                 return Finding(kind, sizes, [*best, *seen, *held], numeric)

@@ -55,6 +55,21 @@ def folds(
                 )
 
 
+def lasting_folds_first(
+    broken: Sequence[Requirement], numeric: Walk, sizes: Mapping[Expr, int]
+) -> list[Requirement]:
+    """A fold is not to blame if the batch comes out of it whole, there or later, as from windows."""
+
+    def has_the_batch(fold: Requirement) -> bool:
+        made = numeric.tensors.get(fold.node.name) if fold.node else None
+        return bool(made and (made[0].shape or ())[:1] == (substitute(fold.values[1], sizes),))
+
+    folds = [at for at, each in enumerate(broken) if each.cause == "fold"]
+    last = max((at for at in folds if has_the_batch(broken[at])), default=-1)
+    order = sorted(range(len(broken)), key=lambda at: at in folds and at <= last < folds[-1])
+    return [broken[at] for at in order]
+
+
 def _single(declared: Declaration) -> dict[Expr, int]:
     return dict.fromkeys(declared.batch, 1)
 

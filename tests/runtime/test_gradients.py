@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 import jupyter_varshape as vs
+from jupyter_varshape.analysis.memory.onednn import onednn_is_on
 
 X = tf.constant([[0.3, -1.2], [2.6, 0.1]])
 WEIGHT = tf.Variable([2.0, 3.0])
@@ -63,6 +64,9 @@ def gradient(function, of=X):
 @pytest.mark.parametrize("is_live", [False, True])
 @pytest.mark.parametrize("name", NETWORKS)
 def test_custom_gradients(saved, tmp_path, assert_same, name, is_live):
+    if name == "grouped" and not onednn_is_on():
+        pytest.skip("TensorFlow's own kernel has no gradient for groups")
+
     def network(x):
         return {"y": NETWORKS[name](x)}
 

@@ -5,11 +5,12 @@ The long run: pytest tests/sweeps/test_networks.py -m slow
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from disturbance import assert_only_claimed_change
 from execution import Execution, assert_same_tensors, assert_status_agrees, assert_suspect_shows
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from networks import CHANNELS, networks
+from networks import CHANNELS, OPEN, Network, Step, folding_head, networks, windows
 
 import jupyter_varshape as vs
 
@@ -77,3 +78,10 @@ def test_random_networks(count):
         suppress_health_check=list(HealthCheck),
     )
     seeded(given(networks(), SIZES)(assert_network_agrees))()
+
+
+def test_a_fold_that_is_undone_is_not_blamed():
+    network = Network((Step(windows, (0,), {"block": 3}), Step(folding_head, (1,), {"cells": 6})))
+    assert len(network(tf.zeros([3, 12, 9, 3]))["folding_head2_out"]) != 3
+    model = vs.load(tf.function(lambda x: network(x), [tf.TensorSpec(OPEN)]), "(N, H?, W?, 3)")
+    assert model.check(N=3, H=12, W=9).layer.startswith("folding_head")
