@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 from jupyter_varshape.analysis.declaration import Declaration
 from jupyter_varshape.analysis.walk import Walk
@@ -34,6 +35,11 @@ def folds(
     batch = batch_of(declared)
     if batch is None:
         return
+
+    @cache
+    def can_hold(truth: Truth) -> bool:
+        return not region.fix(_single(declared)).where(_for_one(truth, declared)).proven_empty()
+
     for node, axis, size in walk.facts.folds:
         if not isinstance(size, Expr) or (batch not in size.symbols if isinstance(batch, Expr) else axis):
             continue
@@ -45,10 +51,7 @@ def folds(
                 continue
             affected = affected or walk.graph.downstream([node.name])
             one_each = _one_row_each(rows, batch)
-            if (
-                ref[0] in affected
-                and not region.fix(_single(declared)).where(_for_one(one_each, declared)).proven_empty()
-            ):
+            if ref[0] in affected and can_hold(one_each):
                 reason = "it makes {0} rows of {2} from a batch of {1}"
                 yield Requirement(
                     one_each, "suspect", node, reason, (rows, batch, key), "fold", derails=False

@@ -81,7 +81,7 @@ def test_random_networks(count):
 
 
 def test_a_fold_that_is_undone_is_not_blamed():
-    network = Network((Step(windows, (0,), {"block": 3}), Step(folding_head, (1,), {"cells": 6})))
+    network = Network((Step(windows, (0,), {"block": 3}), Step(folding_head, (1,), {"cells": 9})))
     assert len(network(tf.zeros([3, 12, 9, 3]))["folding_head2_out"]) != 3
     model = vs.load(tf.function(lambda x: network(x), [tf.TensorSpec(OPEN)]), "(N, H?, W?, 3)")
     assert model.check(N=3, H=12, W=9).layer.startswith("folding_head")
