@@ -69,8 +69,8 @@ def lasting_folds_first(
 
     folds = [at for at, each in enumerate(broken) if each.cause == "fold"]
     last = max((at for at in folds if has_the_batch(broken[at])), default=-1)
-    order = sorted(range(len(broken)), key=lambda at: at in folds and at <= last < folds[-1])
-    return [broken[at] for at in order]
+    undone = [at for at in folds if at <= last < folds[-1]]
+    return [each for at, each in enumerate(broken) if at not in undone] + [broken[at] for at in undone]
 
 
 def _single(declared: Declaration) -> dict[Expr, int]:

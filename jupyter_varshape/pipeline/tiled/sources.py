@@ -1,6 +1,5 @@
 """What is given for a model's inputs, as arrays with a batch axis that are read by region."""
 
-import os
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -9,15 +8,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from jupyter_varshape.data.in_memory import PATH_TYPES
 from jupyter_varshape.data.layout import CANONICAL
 from jupyter_varshape.data.lazy import UNNAMED, LazyArray
 from jupyter_varshape.data.readers.arrays import lazy_view
 from jupyter_varshape.errors import InputError
-from jupyter_varshape.paths import RemotePath, locate
+from jupyter_varshape.paths import locate
 from jupyter_varshape.pipeline.pipeline import Pipeline
 from jupyter_varshape.pipeline.prepare.dtypes import cast
-
-_PATHS = (str, os.PathLike, RemotePath)
 
 
 def opened(
@@ -27,8 +25,10 @@ def opened(
     sources, is_single, is_batch = {}, False, False
     for name, given in named.items():
         port, decoder = pipeline.inputs[name], pipeline.decoder(name)
-        if port.dtype != "string" and isinstance(given, (*_PATHS, bytes, Image.Image)):
-            values = files.enter_context(decoder.open(locate(given) if isinstance(given, _PATHS) else given))
+        if port.dtype != "string" and isinstance(given, (*PATH_TYPES, bytes, Image.Image)):
+            values = files.enter_context(
+                decoder.open(locate(given) if isinstance(given, PATH_TYPES) else given)
+            )
         elif name == pipeline.supplied.image:
             pipeline.require_raw(given)
             values = lazy_view(_sliceable(given))
