@@ -11,6 +11,8 @@ from jupyter_varshape.symbolic.evaluate import substitute
 from jupyter_varshape.symbolic.region import Region
 
 MIRRORS = {"reflect": "reflect", "symmetric": "symmetric", "wrap": "wrap"}
+# Outputs that hold what lay in memory before. Past `seq_len_max`, a block LSTM zeroes only its states.
+UNWRITTEN = {"Empty": [0], "BlockLSTM": [0, 2, 3, 4, 5], "BlockLSTMV2": [0, 2, 3, 4, 5]}
 
 
 def compose(walk, shapes):
@@ -114,8 +116,7 @@ def assert_only_claimed_change(execution, walk, shapes, sizes, random, trials=4,
     plain, again, seen = execution.on(feeds), execution.on(feeds), 0
     if isinstance(plain, Exception) or isinstance(again, Exception):
         return 0
-    unsteady = _unsteady(walk.graph)
-    steady = [ref for ref in plain if ref[0] not in unsteady and np.array_equal(plain[ref], again[ref])]
+    steady = [ref for ref in _steady(walk.graph, plain) if np.array_equal(plain[ref], again[ref])]
     for key in list(feeds) * trials:
         place = tuple(random.integers(size) for size in fed[key])
         disturbed = feeds[key].copy()
@@ -137,9 +138,11 @@ def assert_only_claimed_change(execution, walk, shapes, sizes, random, trials=4,
     return seen
 
 
-def _unsteady(graph):
-    """What follows from a draw or from state may be alike in two runs by chance. A flow has no elements."""
+def _steady(graph, refs):
+    """Draws, state and unwritten memory may be alike in two runs by chance. A flow has no elements."""
     by_op = lambda *ops: [name for name, node in graph.nodes.items() if node.op.startswith(ops)]  # noqa: E731
     flows = by_op("TensorArrayWrite", "TensorArrayScatter")
     flows += [name for name in by_op("Exit", "Enter") if name in graph.downstream(flows)]
-    return graph.downstream(by_op("RandomShuffle", "Multinomial", "Assign")) | {*by_op("Variable"), *flows}
+    unsteady = graph.downstream(by_op("Random", "Multinomial", "Assign")) | {*by_op("Variable"), *flows}
+    written = [(name, index) for name, index in refs if index not in UNWRITTEN.get(graph.nodes[name].op, ())]
+    return [ref for ref in written if ref[0] not in unsteady]

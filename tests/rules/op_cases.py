@@ -1186,7 +1186,7 @@ case("irfft3d", "2,H,W", lambda x: tf.signal.irfft3d(tf.complex(x, x), [2, 4, 4]
 case(
     "block lstm v2",
     "H,2,W",
-    lambda x: raw.BlockLSTMV2(seq_len_max=tf.cast(size(x) - 1, tf.int64), x=x, **lstm_weights()),
+    lambda x: raw.BlockLSTMV2(seq_len_max=tf.cast(size(x) - 1, tf.int64), x=x, **lstm_weights())[1::5],
 )
 case("glimpse v1", "H,3,3,2; W,2", lambda x, y: raw.ExtractGlimpse(input=x, size=[2, 2], offsets=y))
 case("draw boxes v1", "H,2,2,3; W,1,4", lambda x, y: raw.DrawBoundingBoxes(images=x, boxes=y))

@@ -68,7 +68,7 @@ def test_each_op(name):
     execution, shapes = build(CASES[name])
     source = read(execution._session.graph.as_graph_def(), outputs=[each.name for each in execution._outputs])
     resolver = Resolver(source, source.graph)
-    if resolver.keeps_state or "andom" in str(list(source.graph.all_nodes())) or name == "block lstm v2":
+    if resolver.keeps_state or "andom" in str(list(source.graph.all_nodes())):
         pytest.skip("two runs differ")
     for height, width in (24, 18), (23, 17), (12, 24), (12, 12), (8, 6), (4, 4), (3, 6), (3, 3), (2, 3):
         sizes = {symbol("H"): height, symbol("W"): width}
