@@ -72,10 +72,11 @@ class FusedImages:
                 sizes, images = tf.cast(tf.stack([heights, widths], 1), tf.int32), images.to_tensor()
             else:
                 sizes = tf.broadcast_to(tf.shape(images)[1:3], [tf.shape(images)[0], 2])
-            return signature(tf.ensure_shape(tf.cast(images, tf.float32), shape), sizes, *rest)
+            images = tf.cast(self._pipeline.decoder(self._image).to_depth(images), tf.float32)
+            return signature(tf.ensure_shape(images, shape), sizes, *rest)
 
         shape, function = self.specs[self._image].shape, tf.function(serve, autograph=False)
-        for dtype in (tf.uint8, tf.float32):
+        for dtype in (tf.uint8, tf.float32, tf.uint16):
             function.get_concrete_function(tf.TensorSpec(shape, dtype), *others)
             function.get_concrete_function(tf.RaggedTensorSpec(shape, dtype, ragged_rank=2), *others)
             function.get_concrete_function(tf.RaggedTensorSpec([None] * 4, dtype, ragged_rank=3), *others)

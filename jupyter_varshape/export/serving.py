@@ -9,11 +9,14 @@ from typing import Any
 
 import tensorflow as tf
 
+from jupyter_varshape.data.graph_bytes import require
 from jupyter_varshape.export.fused import FusedImages, is_fused
 from jupyter_varshape.graph.protos import SavedModel
 from jupyter_varshape.pipeline.pipeline import Pipeline
 from jupyter_varshape.symbolic.evaluate import substitute_all
 from jupyter_varshape.symbolic.expr import Expr
+
+_FAR_ABOVE_WHITE = 512  # a sharp resize overshoots 255 a little
 
 
 def save_with_signature(module: tf.Module, pipeline: Pipeline, folder: Path) -> None:
@@ -23,7 +26,7 @@ def save_with_signature(module: tf.Module, pipeline: Pipeline, folder: Path) -> 
     specs = fused.specs if fused else specs
 
     def serve(*tensors: tf.Tensor) -> Any:
-        return dict((fused or pipeline)(dict(zip(specs, tensors, strict=True))))
+        return dict((fused or pipeline)(_of_eight_bits(pipeline, dict(zip(specs, tensors, strict=True)))))
 
     names = _names_for_ops(specs)
     named = [tf.TensorSpec(spec.shape, spec.dtype, names[key]) for key, spec in specs.items()]
@@ -32,6 +35,18 @@ def save_with_signature(module: tf.Module, pipeline: Pipeline, folder: Path) -> 
     tf.saved_model.save(module, str(folder), signatures=signature.get_concrete_function())
     if renamed := {name: key for key, name in names.items() if name != key}:
         _restore_keys(folder / "saved_model.pb", renamed)
+
+
+def _of_eight_bits(pipeline: Pipeline, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+    """A signature turns any integers into its floats, so the type that would give their range is lost."""
+    name = str(pipeline.supplied.main)
+    if not (pipeline.steps and pipeline.decoder(name).depth == 8 and inputs[name].dtype.is_floating):
+        return inputs
+    complaint = (
+        f"{name} has values far above 255, which is white to this export's steps. Scale them to 0 to 255, "
+        "or export with a step such as Rescale(1/65535) in the place of ToTensor()."
+    )
+    return inputs | {name: require(inputs[name], ~tf.reduce_any(inputs[name] > _FAR_ABOVE_WHITE), complaint)}
 
 
 def _fed_specs(pipeline: Pipeline) -> dict[str, tf.TensorSpec]:

@@ -83,6 +83,15 @@ def test_without_decode_it_takes_a_ragged_batch(zoo, tmp_path):
         loaded(tf.ragged.constant([[[[1.0] * 3] * 2, [[1.0] * 3] * 3]], ragged_rank=2))
 
 
+def test_sixteen_bits_are_scaled_or_refused(zoo, tmp_path):
+    zoo.load("unet", f"(N, C, H?, W?)\npreprocess {STEPS}").export(tmp_path / "1", on_mismatch="pad")
+    deep = IMAGES[0][None].astype(np.uint16) * 257
+    for given in deep, tf.constant(deep):
+        assert_close(tf.saved_model.load(tmp_path / "1")(given)["mask"][0], truth_for(zoo, IMAGES[0]))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="far above 255"):
+        signature_of(tmp_path / "1")(image=deep, image_size=[deep.shape[1:3]])
+
+
 def test_outputs_of_one_size_come_plain_and_a_fixed_batch_is_no_limit(zoo, tmp_path):
     zoo.load("fixed", "preprocess Decode(color='bgr') -> Resize(16, 16)").export(tmp_path / "1")
     outputs = signature_of(tmp_path / "1")(list(map(encode, IMAGES)))
