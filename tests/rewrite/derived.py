@@ -41,6 +41,14 @@ def plus_a_half(x, axis):
     return x + real(size_of(x, axis)) / 2
 
 
+def over_one_more(x, axis):
+    return x * (1 / real(size_of(x, axis) + 1))
+
+
+def plus_twice(x, axis):
+    return x + real(2 * size_of(x, axis))
+
+
 def coordinates(x, axis):
     ramp = tf.cast(tf.range(size_of(x, axis)), tf.float32) / real(size_of(x, axis) - 1)
     return x + (ramp[:, None, None] if axis == 1 else ramp[:, None])
@@ -98,6 +106,7 @@ def pooled_to_halves(x):
 
 DERIVED = (
     written_mean, mean_in_two_sums, mean_of_all, sample_variance, gram, over_the_root, plus_a_half,
+    over_one_more, plus_twice,
     coordinates, peak, first_half, second_half, but_the_last, minus_the_centre, rolled_by_half,
     padded_by_half, reversed_rows, halved, pooled_whole, pooled_to_halves,
 )  # fmt: skip

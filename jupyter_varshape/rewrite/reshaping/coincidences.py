@@ -8,6 +8,7 @@ from typing import Any
 
 from jupyter_varshape.rewrite.reshaping.draft import Draft, Reading, proposer, values_of
 from jupyter_varshape.rewrite.reshaping.formulas import (
+    LEAST_TELLING,
     Formula,
     as_integer,
     as_real,
@@ -26,7 +27,6 @@ from jupyter_varshape.symbolic.terms import symbols_of
 _ADAPTED = "adapted: it follows the size"
 _MOST_READINGS = 4
 _MOST_FLOATS, _MOST_INTEGERS = 4, 10  # more are a table, whose shape tells what it is for
-_LEAST_COUNT = 8  # of smaller ones, too many numbers are multiples by chance
 _SCALINGS = frozenset("Mul RealDiv DivNoNan Div FloorDiv FloorMod TruncateDiv Mod".split())
 # Ops that make a tensor from numbers alone, and which input may stand for a size.
 _MAKERS = {"Fill": 1, "OneHot": 1, "LinSpace": 2, "ScatterNd": 2}
@@ -206,7 +206,7 @@ def _multiples_of_a_count(
 ) -> Iterator[tuple[Dim, Formula]]:
     """After a sum over freed axes, a divisor may count channels too."""
     for size, saved in sorted(known, key=lambda each: -each[1]):
-        if saved >= _LEAST_COUNT and symbols_of(size).isdisjoint(symbols_of(*own)):
+        if saved >= LEAST_TELLING and symbols_of(size).isdisjoint(symbols_of(*own)):
             for power in 1, -1:
                 if (times := round(number**power / saved)) > 1 and is_close(times * saved, number**power):
                     yield size, scaled_power(1, times * size, power)

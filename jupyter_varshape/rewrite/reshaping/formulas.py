@@ -17,7 +17,10 @@ from jupyter_varshape.symbolic.reals import Float, compute
 Formula: TypeAlias = "Dim | Float"
 Point: TypeAlias = Mapping[Expr, int]
 
+LEAST_TELLING = 8  # of smaller sizes, too many numbers are multiples by chance
+
 _HALVES: list[Callable[[Any], Any]] = [lambda s: s // 2, lambda s: (s + 1) // 2, lambda s: (s - 1) // 2]
+_LARGER: list[Callable[[Any], Any]] = [lambda s: s + 1, lambda s: 2 * s, lambda s: 2 * s - 1]
 _SHARES = [(1, 4), (3, 4), (1, 3), (2, 3)]
 _POWERS = (1, -1, 0.5, -0.5, 2, -2)
 _DIVISORS = (1, 2, 3, 4, 5, 8, 10, 16)
@@ -39,7 +42,7 @@ def as_fraction(number: int, size: Dim, saved: int) -> Dim | None:
 
 def as_integer(number: int, size: Dim, saved: int) -> Iterator[Dim]:
     """The plainest formula comes first."""
-    for form in (lambda s: s, lambda s: s - 1, *_HALVES):
+    for form in (lambda s: s, lambda s: s - 1, *_HALVES, *(_LARGER if saved >= LEAST_TELLING else ())):
         if form(saved) == abs(number):
             yield form(size) * (-1 if number < 0 else 1)
 
@@ -50,6 +53,9 @@ def as_real(number: float, size: Dim, saved: int) -> Iterator[Float]:
         for less in 0, 1:
             if saved > less and is_close(scale * (saved - less) ** power, abs(number)):
                 yield scaled_power(sign * scale, size - less, power)
+    for form in _LARGER if saved >= LEAST_TELLING else ():
+        if is_close(1 / form(saved), abs(number)):
+            yield scaled_power(sign, form(size), -1)
     if saved > 1 and is_close(np.log(saved), number):
         yield compute("log", "float64", size)
     if float(number).is_integer():
