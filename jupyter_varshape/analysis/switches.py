@@ -6,6 +6,8 @@ from jupyter_varshape.rules.op import Op
 from jupyter_varshape.rules.tensor import Tensor
 from jupyter_varshape.symbolic.conditions import Truth, all_of, conjuncts, negate
 
+DEAD: list[Tensor] = []  # the outputs of a node in a branch that is not taken
+
 
 class Switches:
     """Tracks when each tensor is alive."""
@@ -26,7 +28,7 @@ class Switches:
         guard = self.guards[node.name] = all_of([self.outer, *map(self._guard, node.inputs), *waits])
         self.op.facts.guard = guard
         if guard is False:
-            self.tensors[node.name] = []
+            self.tensors[node.name] = DEAD
         elif node.op in self.OPS:
             test = test_of(self.op, self._tensor(node.inputs[1]))
             self.guards[node.name, 0] = all_of([guard, negate(test)])
@@ -43,7 +45,7 @@ class Switches:
     def _merge(self, node: Node) -> None:
         alive = [ref for ref in node.inputs if self._guard(ref) is not False]
         if not alive:
-            self.guards[node.name], self.tensors[node.name] = False, []
+            self.guards[node.name], self.tensors[node.name] = False, DEAD
             return
         common = set.intersection(*(set(conjuncts(self._guard(ref))) for ref in alive))
         self.op.facts.guard = self.guards[node.name] = all_of(common)

@@ -7,7 +7,7 @@ from copy import copy
 from typing import Any
 
 from jupyter_varshape.analysis.frames import with_loops_folded
-from jupyter_varshape.analysis.switches import Switches
+from jupyter_varshape.analysis.switches import DEAD, Switches
 from jupyter_varshape.graph.nodes import Graph, Node, Ref
 from jupyter_varshape.rules.facts import Facts
 from jupyter_varshape.rules.op import FailedError, Op
@@ -84,6 +84,10 @@ class Walk:
         return (
             bool(outputs[0].depends & DATA) if len(outputs) == 1 else any(t.depends & DATA for t in outputs)
         )
+
+    def is_dead(self, name: str) -> bool:
+        """Whether a node lies in a branch of TensorFlow 1 that is not taken."""
+        return self.tensors.get(name) is DEAD
 
     def __getitem__(self, ref: Ref) -> Tensor:
         return _output(self.tensors, ref)

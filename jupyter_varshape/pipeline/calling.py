@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +28,7 @@ from jupyter_varshape.pipeline.prepare.preprocess import from_layout, rearranged
 from jupyter_varshape.pipeline.results import Outputs
 from jupyter_varshape.pipeline.tiled.local import carried_out
 from jupyter_varshape.pipeline.tiled.sources import in_its_dtype, opened
-from jupyter_varshape.pipeline.tiled.tiler import Tiler
+from jupyter_varshape.pipeline.tiled.tiler import Tiler, memory_for
 from jupyter_varshape.spec.steps import size_after
 from jupyter_varshape.tiling.arrays import as_tensor
 
@@ -60,11 +62,14 @@ call: Callable[[Pipeline, Tiler, Any], dict[str, tf.Tensor]] = tf.autograph.expe
 def _through(pipeline: Pipeline, tiler: Tiler, inputs: dict[str, Any], pixels: Sequence[Any] = ()) -> Outputs:
     """In tiles, if it has to be."""
     if tf.executing_eagerly():
-        raw_shape = (sum(len(stack) for stack in pixels), *pixels[0].shape[1:]) if pixels else ()
-        if (
-            tiler.may_tile(pipeline, shapes := _shapes(pipeline, inputs, raw_shape), raw_shape)
-            and len(pixels) < 2
-        ):
+        raw_shape = (
+            (sum(map(len, pixels)), *max((each.shape[1:] for each in pixels), key=prod)) if pixels else ()
+        )
+        may_tile = tiler.may_tile(pipeline, shapes := _shapes(pipeline, inputs, raw_shape), raw_shape)
+        if may_tile and len(pixels) > 1:
+            if tiler.peak(pipeline, shapes, raw_shape) > memory_for(pipeline):
+                return _stack_by_stack(pipeline, tiler, inputs, pixels)
+        elif may_tile:
             arrays = inputs | {str(pipeline.supplied.image): stack for stack in pixels}
             sources = {
                 name: in_its_dtype(pipeline, name, lazy_view(np.asarray(each)))
@@ -73,6 +78,23 @@ def _through(pipeline: Pipeline, tiler: Tiler, inputs: dict[str, Any], pixels: S
             if outputs := _tiled(pipeline, tiler, sources, shapes, raw_shape):
                 return outputs
     return pipeline(inputs, pixels)
+
+
+def _stack_by_stack(
+    pipeline: Pipeline, tiler: Tiler, others: dict[str, Any], pixels: Sequence[Any]
+) -> Outputs:
+    """Images of different sizes, which the steps would bring into one batch that does not fit."""
+    if layer := pipeline.analysis.geometry.mixes_samples:
+        raise InputError(
+            f"The images do not fit in the memory as one batch, and {layer} may mix its samples. "
+            "Give them one at a time, or to run()."
+        )
+    results = []
+    for stack, end in zip(pixels, accumulate(map(len, pixels)), strict=True):
+        rows = range(end - len(stack), end)
+        own = {name: np.take(each, rows, pipeline.inputs[name].batch_axis) for name, each in others.items()}
+        results.append(_through(pipeline, tiler, own, [stack]))
+    return Outputs(_joined(pipeline, results), results[0].originals)
 
 
 def _tiled_file(pipeline: Pipeline, tiler: Tiler, item: Item, others: dict[str, Any]) -> Outputs | None:
@@ -195,13 +217,15 @@ def _joined(pipeline: Pipeline, results: list[Outputs]) -> dict[str, tf.Tensor]:
     joined = {}
     for name, port in pipeline.outputs.items():
         parts = [outputs[name] for outputs in results]
-        if port.batch_axis is None or any(part.shape != parts[0].shape for part in parts):
+        if (axis := port.batch_axis) is None or len(
+            {(*each.shape[:axis], *each.shape[axis + 1 :]) for each in parts}
+        ) > 1:
             raise InputError(
                 f"The images differ in size, and their {name} cannot share a batch. Use run(), or add a "
                 "Resize step."
             )
         with pipeline.beside(parts[0]):
-            joined[name] = tf.concat(parts, port.batch_axis)
+            joined[name] = tf.concat(parts, axis)
     return joined
 
 

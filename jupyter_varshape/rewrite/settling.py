@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from jupyter_varshape.analysis.walk import Walk
-from jupyter_varshape.graph.nodes import Graph, Node, Ref, constant
-from jupyter_varshape.graph.prune import assemble
+from jupyter_varshape.graph.nodes import Graph, Node, Ref, constant, make_node
+from jupyter_varshape.graph.prune import assemble, edited
 from jupyter_varshape.rules.facts import Facts
 from jupyter_varshape.rules.origin import Origin
 from jupyter_varshape.rules.tensor import Shape, Tensor, is_small
@@ -21,30 +21,61 @@ def settled(graph: Graph, shapes: Mapping[str, Shape | None]) -> Walk:
 
     Assertions go too, so whoever runs it has to check their conditions.
     """
-    walked = partial(Walk, shapes=shapes, new_facts=partial(Facts, strict=False, every_origin=True))
-    while (plainer := _plainer(walk := walked(graph))) is not None:
-        graph = plainer
+    return _repeated(_plainer, with_branches_taken(graph, shapes), shapes)
+
+
+def with_branches_taken(graph: Graph, shapes: Mapping[str, Shape | None]) -> Walk:
+    """The walk of a graph that has each branch which the sizes choose in the place of its If or Case."""
+    return _repeated(_taken, _walked(graph, shapes), shapes)
+
+
+def _repeated(step: Callable[[Walk], Graph | None], walk: Walk, shapes: Mapping[str, Shape | None]) -> Walk:
+    while (graph := step(walk)) is not None:
+        walk = _walked(graph, shapes)
     return walk
+
+
+def _walked(graph: Graph, shapes: Mapping[str, Shape | None]) -> Walk:
+    return Walk(graph, shapes, partial(Facts, strict=False, every_origin=True))
+
+
+def steers(walk: Walk, node: Node) -> bool:
+    """Whether it begins a loop of TensorFlow 1, or one of its branches that the sizes do not decide."""
+    if node.op.endswith("Switch"):
+        return not walk.is_dead(node.name) and _choice(walk, node, 1) is None
+    return node.op.endswith("Enter")
 
 
 def in_control_flow(walk: Walk) -> set[str]:
     """The nodes in and after TensorFlow 1's loops and branches, unless all are branches that are decided."""
     nodes = [node for node in walk.graph.nodes.values() if node.op.endswith(("Enter", "Switch"))]
-    is_open = any(node.op.endswith("Enter") or _test(walk, node, 1) is None for node in nodes)
-    found = {node.name for node in nodes if is_open}
+    found = {node.name for node in nodes} if any(steers(walk, node) for node in nodes) else set()
     for name, node in walk.graph.nodes.items() if found else ():
         if not found.isdisjoint([*(source for source, _ in node.inputs), *node.controls]):
             found.add(name)
     return found
 
 
-def _test(walk: Walk, node: Node, operand: int) -> bool | None:
+def _choice(walk: Walk, node: Node, operand: int) -> int | None:
     value = walk[node.inputs[operand]].value
-    return (
-        bool(value.item())
-        if value is not None and value.size == 1 and isinstance(value.item(), int)
-        else None
-    )
+    return value.item() if value is not None and value.size == 1 and isinstance(value.item(), int) else None
+
+
+def _taken(walk: Walk) -> Graph | None:
+    """None if there is no such branch left."""
+    steered, nodes, aliases = in_control_flow(walk), list[Node](), dict[Ref, Ref]()
+    for name, node in walk.graph.nodes.items():
+        bodies = node.bodies or {}
+        if "body" in bodies or not bodies or name in steered or (choice := _choice(walk, node, 0)) is None:
+            continue
+        if branches := bodies.get("branches"):
+            body = branches[choice if 0 <= choice < len(branches) else -1]
+        else:
+            (body,) = bodies["then_branch" if choice else "else_branch"]
+        done = replace(make_node(name, "NoOp"), controls=[f"{name}/{each}" for each in body.effects])
+        nodes += [*inlined(body, name, node.inputs[1:], aliases), done]
+        aliases |= {(name, at): (f"{name}/{ref[0]}", ref[1]) for at, ref in enumerate(body.outputs.values())}
+    return edited(walk.graph, nodes, aliases) if nodes else None
 
 
 def _plainer(walk: Walk) -> Graph | None:
@@ -56,13 +87,6 @@ def _plainer(walk: Walk) -> Graph | None:
     for name, node in graph.nodes.items():
         nodes[name] = node if name in steered else replace(node, controls=())
         if name in steered:
-            continue
-        if node.bodies and "then_branch" in node.bodies and (test := _test(walk, node, 0)) is not None:
-            (body,) = node.bodies["then_branch" if test else "else_branch"]
-            nodes |= {each.name: each for each in inlined(body, name, node.inputs[1:], aliases)}
-            aliases |= {
-                (name, at): (f"{name}/{ref[0]}", ref[1]) for at, ref in enumerate(body.outputs.values())
-            }
             continue
         for index, tensor in enumerate(walk.tensors.get(name, ())):
             ref, dtype = (name, index), node.dtype(index)

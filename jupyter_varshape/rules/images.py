@@ -1,6 +1,7 @@
 """Resizing, cropping and colour."""
 
 from dataclasses import replace
+from math import ceil
 
 from jupyter_varshape.rules.bounds import require_in_range
 from jupyter_varshape.rules.maps import SAME, Across, Aligned, AxisMap, Convention, Resampled
@@ -9,6 +10,7 @@ from jupyter_varshape.rules.registry import shape_rule
 from jupyter_varshape.rules.tensor import Shape
 from jupyter_varshape.symbolic import reals
 from jupyter_varshape.symbolic.conditions import any_of, equal
+from jupyter_varshape.symbolic.expr import maximum
 
 RESIZES = ("ResizeBilinear", "ResizeNearestNeighbor", "ResizeBicubic", "ResizeArea", "ScaleAndTranslate")
 _RADII = {
@@ -27,6 +29,12 @@ def resize(op: Op) -> Shape:
         op.require_at_least(size, 1)
     op.facts.resizes.append((op.outer or op.node, (h, w), (new_h, new_w)))
     op.reads_map(0, _resampling(op, (h, w), (new_h, new_w)), SAME)
+    # The kernels list what each position reads, which weighs as much as the result where that is one column.
+    if op.node.op == "ResizeBilinear":
+        op.needs_scratch(6, new_h + new_w)
+    elif op.node.op == "ScaleAndTranslate":
+        op.needs_scratch(2 * ceil(_RADII[op.attr("kernel_type")]) + 2, maximum(h, new_h) + maximum(w, new_w))
+        op.needs_scratch(n, new_h, w, c)
     return n, new_h, new_w, c
 
 

@@ -126,6 +126,7 @@ def laid_out(flow: Flow, counts: tuple[int, ...], strip: int, buffers: Buffers) 
         lag, step = front - min(each.first for each in readers), min(asked_step, most)
         request = min(max(each.last - each.first + each.step for each in readers), stop - start)
         outside += (reading := buffers(stage.tensor, shape_of(stage.with_rows(extent, 0, step))))
+        outside += stage.tables
         if isinstance(stage, Lookup) and not reading:  # an array, whose rows are there anyway
             paces[stage] = Pace(stop - start, 0)
         else:

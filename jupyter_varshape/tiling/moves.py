@@ -28,6 +28,7 @@ class Move(Stage):
         maps = self._inflows[0].maps
         tables = (constant(operands[each.operand]) for each in maps if isinstance(each, Indexed))
         self._table = next(tables, np.empty(0, int))
+        self.tables = 2 * self._table.nbytes
         self._joined_along = next((axis for axis, each in enumerate(maps) if isinstance(each, Placed)), None)
         self.operands = [(inflow.tensor, inflow.cuts) for inflow in self._inflows]
         self.wholes = [operands[2]] if any(getattr(each, "edge", "") == "value" for each in maps) else []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,11 @@ import tensorflow as tf
 from jupyter_varshape.rules.maps import Resampled
 from jupyter_varshape.rules.tensor import Tensor
 from jupyter_varshape.tiling.cuts import Cuts, Cutter, lengths, origin_of
-from jupyter_varshape.tiling.regions import Ranges
+from jupyter_varshape.tiling.regions import Range, Ranges
 from jupyter_varshape.tiling.stages import Arrays, Stage
 
-_COMBS_AT_ONCE = 16
+_COMBS_AT_ONCE, _POSITIONS_AT_ONCE = 16, 1 << 16
+_KERNELS_OWN = 24  # the bytes that a resize takes for each position of an axis
 
 
 class Resampling(Stage):
@@ -32,22 +33,22 @@ class Resampling(Stage):
         self.operands, self._old = [(inflow.tensor, inflow.cuts)], lengths(inflow.tensor)
         origin = origin_of(tensor)
         settings = [constant(each) for each in origin.operands[2:]]
-        self._taps: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._taps: dict[int, _Taps] = {}
         for axis, along in enumerate(inflow.maps):
             if isinstance(along, Resampled):
                 resized = partial(_resized_column, origin.node, [each[axis - 1] for each in settings])
-                self._taps[axis] = _taps(along, self._old[axis], self.shape[axis], resized)
+                self._taps[axis] = _Taps(along, self._old[axis], self.shape[axis], resized)
         fat = max(
             cutter.bytes(tensor),
             cutter.bytes(inflow.tensor) * 4 // tf.as_dtype(cutter.dtype(inflow.tensor)).size,
         )
         self.work, self.transient = {tensor: 8 * fat}, 4 * fat
+        self.tables = sum(each.bytes for each in self._taps.values())
 
     def needs(self, region: Ranges) -> list[Ranges]:
         ranges = list(region)
-        for axis, (positions, _) in self._taps.items():
-            read = positions[slice(*region[axis])]
-            ranges[axis] = int(read.min()), int(read.max()) + 1
+        for axis, taps in self._taps.items():
+            ranges[axis] = taps.reads(*region[axis])
         return [tuple(ranges)]
 
     def start(self, arrays: Arrays) -> Callable[[Ranges, Sequence[tf.Tensor]], tf.Tensor]:
@@ -56,7 +57,7 @@ class Resampling(Stage):
     def _compute(self, region: Ranges, parts: Sequence[tf.Tensor]) -> tf.Tensor:
         (has,), (part,) = self.needs(region), parts
         for axis in sorted(self._taps, key=lambda axis: self.shape[axis] / self._old[axis]):
-            positions, weights = (each[slice(*region[axis])] for each in self._taps[axis])
+            positions, weights = self._taps[axis].of(*region[axis])
             positions = positions - has[axis][0]
             if weights.shape[1] == 1 and (weights == 1).all():
                 if not np.array_equal(positions[:, 0], np.arange(part.shape[axis])):
@@ -70,27 +71,58 @@ class Resampling(Stage):
         return tf.cast(part, self.dtype)
 
 
-def _taps(
-    along: Resampled, length: int, made: int, resized: Callable[[np.ndarray, int], np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each position, those that it reads and their weights."""
-    first, last = (np.clip(each, 0, length - 1) for each in along.reads(np.arange(made), length, made))
-    teeth = int((last - first).max()) + 1
-    positions = np.minimum(first, length - teeth)[:, None] + np.arange(teeth)
+class _Taps:
+    """Along one axis, each of `made` positions reads at most `teeth` neighbours among `length`."""
 
-    def combed(tooth: float) -> np.ndarray:
-        groups = np.array_split(np.arange(teeth), -(-teeth // _COMBS_AT_ONCE))
-        combs = (np.where(np.arange(length)[:, None] % teeth == each, tooth, 0) for each in groups)
-        return np.take_along_axis(np.hstack([resized(each, made) for each in combs]), positions % teeth, 1)
+    def __init__(
+        self, along: Resampled, length: int, made: int, resized: Callable[[np.ndarray, int], np.ndarray]
+    ) -> None:
+        self._along, self._length, self._made, self._resized = along, length, made, resized
+        parts = (
+            self._ends(at, min(at + _POSITIONS_AT_ONCE, made)) for at in range(0, made, _POSITIONS_AT_ONCE)
+        )
+        self._teeth = max(int((last - first).max()) for first, last in parts) + 1
+        combs = min(self._teeth, _COMBS_AT_ONCE)
+        self.bytes = made * (_KERNELS_OWN + 9 * self._teeth) + length * 4 * combs
 
-    # Even with no weight, a NaN must not reach a position that the kernel would have kept it from.
-    weights, is_read = combed(1), np.isnan(combed(np.nan))
-    heaviest = np.take_along_axis(positions, weights.argmax(1)[:, None], 1)
-    return np.where(is_read, positions, heaviest), weights
+    def _ends(self, start: int, stop: int) -> Any:
+        return np.clip(
+            self._along.reads(np.arange(start, stop), self._length, self._made), 0, self._length - 1
+        )
+
+    def _firsts(self, start: int, stop: int) -> Any:
+        return np.minimum(self._ends(start, stop)[0], self._length - self._teeth)
+
+    def reads(self, start: int, stop: int) -> Range:
+        return int(self._firsts(start, start + 1)[0]), int(self._firsts(stop - 1, stop)[0]) + self._teeth
+
+    def of(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """For each of these positions, those that it reads and their weights."""
+        positions = self._firsts(start, stop)[:, None] + np.arange(self._teeth)
+        weights, is_read = (
+            np.take_along_axis(each[start:stop], positions % self._teeth, 1) for each in self._tables
+        )
+        # Even with no weight, a NaN must not reach a position that the kernel would have kept it from.
+        heaviest = np.take_along_axis(positions, weights.argmax(1)[:, None], 1)
+        return np.where(is_read, positions, heaviest), weights
+
+    @cached_property
+    def _tables(self) -> tuple[np.ndarray, np.ndarray]:
+        is_read = np.isnan(self._combed(np.nan))
+        return self._combed(1), is_read
+
+    def _combed(self, tooth: float) -> np.ndarray:
+        results = []
+        for group in np.array_split(np.arange(self._teeth), -(-self._teeth // _COMBS_AT_ONCE)):
+            combs = np.zeros((self._length, len(group)), np.float32)
+            for column, first in enumerate(group):
+                combs[first :: self._teeth, column] = tooth
+            results.append(self._resized(combs, self._made))
+        return np.hstack(results)
 
 
 def _resized_column(node: Any, settings: list[float], columns: np.ndarray, made: int) -> np.ndarray:
     attrs = {name: node.attr(name) for name in node.definition.kinds if name != "T"}
     given = dict(zip(("scale", "translation"), zip(settings, (1, 0), strict=False), strict=False))
-    images = columns.astype(np.float32)[None, :, None]
+    images = columns[None, :, None]
     return np.asarray(getattr(tf.raw_ops, node.op)(images=images, size=[made, 1], **given, **attrs))[0, :, 0]

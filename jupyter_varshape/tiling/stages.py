@@ -20,7 +20,7 @@ class Stage:
     """`operands` are what it reads in parts, and `wholes` what it needs all of.
 
     Its regions begin and end at multiples of `grains`. `work` is the cost of the whole tensor, and
-    `transient` the bytes that computing all of it at once would take.
+    `transient` the bytes that computing all of it at once would take. It holds `tables` bytes for any part.
     """
 
     def __init__(self, tensor: Tensor, cuts: Cuts, dtype: str) -> None:
@@ -31,7 +31,7 @@ class Stage:
         self.operands: list[CutTensor] = []
         self.wholes: list[Tensor] = []
         self.work: dict[object, int] = {}
-        self.transient = 0
+        self.transient = self.tables = 0
 
     def rows_of(self, region: Ranges) -> Range:
         """A stage that is not cut into rows has one."""

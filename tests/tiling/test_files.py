@@ -182,6 +182,16 @@ ASSERTIONS = {
     "guarded": lambda y: tf.debugging.assert_less(y, 1.0),
     "with data": lambda y: tf.Assert(tf.reduce_max(y) < 1, [y]),
     "bare": lambda y: tf.raw_ops.Assert(condition=tf.reduce_max(y) < 1, data=["too bright"]),
+    "under a name of its own": lambda y: tf.cond(
+        holds := tf.reduce_max(y) < 1, tf.no_op, lambda: tf.raw_ops.Assert(condition=holds, data=[y]), "mine"
+    ),
+    "in a branch": lambda y: tf.cond(
+        tf.shape(y)[1] > 9, lambda: tf.debugging.assert_less(y, 1.0), lambda: tf.debugging.assert_less(y, 0.0)
+    ),
+    "in a case": lambda y: tf.switch_case(
+        tf.shape(y)[1] % 7,
+        [lambda: tf.debugging.assert_less(y, 0.0), lambda: tf.debugging.assert_less(y, 1.0)],
+    ),
 }
 
 

@@ -246,6 +246,26 @@ def test_the_options_do_what_they_do_in_a_call(lines, options):
     assert_same(called["mask"].numpy(), whole["mask"])
 
 
+def test_a_list_that_the_steps_bring_to_one_size_keeps_to_the_memory():
+    model, plain = loaded(unet, IMAGE, "(N, H?, W?, 3)\npreprocess Resize(160, 128, antialias=False)")
+    images = [noise(150, 117, 3), noise(150, 117, 3)[::-1], noise(90, 200, 3)]
+    found = model(images, memory=300_000)["mask"].numpy()
+    assert model.stats.calls == 0
+    assert_same(found, plain(tf.stack([tf.image.resize(each, (160, 128)) for each in images]))["mask"])
+
+
+def test_the_table_of_a_long_resize_counts_in_the_memory():
+    model, plain = loaded(
+        lambda _, x: tf.image.resize(x[:, :, None], [tf.shape(x)[1] * 3, 1])[:, :, 0],
+        (None, None, 1),
+        "(N, T?, 1)",
+    )
+    x = noise(1, 1_000_000, 1)
+    with pytest.raises(vs.ShapeError, match="does not fit"):
+        model.tiled(x, memory="40MB")
+    assert_same(model.tiled(x, memory="200MB", progress=False)["output_0"], plain(x))
+
+
 @pytest.mark.parametrize("dtype", ["uint16", "int16", "float32"])
 def test_percentiles_are_numpys(dtype):
     model, _ = loaded(lambda _, x: x + 0, IMAGE, "(N, H?, W?, 3)\npreprocess Percentile(0.7, 99.8)")
@@ -326,14 +346,25 @@ def test_efficientnet():
     assert_tiled(model, x, network(x), model.peak_bytes(H=411, W=333) // 4)
 
 
-def test_an_assertion_in_a_graph_of_tensorflow_1(request):
+def pooled_below(x, limit, check=tf.compat.v1.assert_less):
+    with tf.control_dependencies([check(x, limit)]):
+        return tf.nn.max_pool2d(x, 3, 1, "SAME")
+
+
+def bare_check(x, limit):
+    return tf.raw_ops.Assert(condition=tf.reduce_max(x) < limit, data=["too bright"])
+
+
+@pytest.mark.parametrize("check", [tf.compat.v1.assert_less, bare_check])
+@pytest.mark.parametrize("branches", [False, True])
+def test_an_assertion_in_a_graph_of_tensorflow_1(request, branches, check):
     request.addfinalizer(tf.compat.v1.enable_control_flow_v2)
     tf.compat.v1.disable_control_flow_v2()
     with tf.Graph().as_default() as graph:
         x = tf.compat.v1.placeholder(tf.float32, IMAGE, "x")
-        with tf.control_dependencies([tf.compat.v1.assert_less(x, 1.0)]):
-            tf.nn.max_pool2d(x, 3, 1, "SAME", name="y")
-    assert any(op.type == "Switch" for op in graph.get_operations())
+        taken, spared = (lambda: pooled_below(x, 1.0, check)), (lambda: pooled_below(x, 0.0, check))
+        tf.identity(tf.cond(tf.shape(x)[1] > 9, taken, spared) if branches else taken(), "y")
+    assert not any(op.type.endswith("If") for op in graph.get_operations())
     model, x = vs.load(graph.as_graph_def(), outputs="y"), noise(1, 150, 117, 3)
     assert_tiled(model, x, tf.nn.max_pool2d(x, 3, 1, "SAME"))
     with pytest.raises(vs.ModelError, match="does not hold"):

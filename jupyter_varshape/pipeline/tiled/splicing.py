@@ -22,7 +22,7 @@ from jupyter_varshape.pipeline.pipeline import Pipeline
 from jupyter_varshape.pipeline.prepare.fitting import Fit
 from jupyter_varshape.pipeline.prepare.percentiles import GivenPercentile
 from jupyter_varshape.pipeline.tiled.assertions import conditions_of, unguarded
-from jupyter_varshape.rewrite.settling import inlined
+from jupyter_varshape.rewrite.settling import inlined, with_branches_taken
 from jupyter_varshape.spec.steps import Percentile
 from jupyter_varshape.symbolic.terms import symbols_of
 
@@ -77,8 +77,10 @@ def spliced(pipeline: Pipeline, specs: Mapping[str, ArraySpec], network: Graph) 
     made: Any = pipeline.analysis.output_shapes(pipeline.inputs.sizes_in(fit.fed))
     results = {key: ArraySpec(made[key], network.dtype(ref)) for key, ref in network.outputs.items()}
     after = _traced(lambda outputs: pipeline.finish(outputs, original), results)
-    graph = _chained(specs, before, network, after)
-    conditions = {name: graph.outputs.pop(_ASSERTED + name) for name in conditions_of(network)}
+    taken = with_branches_taken(network, {key: tuple(each) for key, each in fit.fed.items()})
+    asserted = conditions_of(taken)
+    graph = _chained(specs, before, taken.graph, after, asserted)
+    conditions = {name: graph.outputs.pop(_ASSERTED + name) for name in asserted}
     measured = [Measured(key, step, graph.outputs.pop(key)) for key, step in steps.items()]
     return Spliced(graph, {key: each.shape for key, each in specs.items()}, original, measured, conditions)
 
@@ -113,7 +115,9 @@ def _preparing(pipeline: Pipeline, specs: Mapping[str, ArraySpec]) -> tuple[Grap
     return _traced(prepare, specs), fits[0]
 
 
-def _chained(specs: Mapping[str, ArraySpec], before: Graph, network: Graph, after: Graph) -> Graph:
+def _chained(
+    specs: Mapping[str, ArraySpec], before: Graph, network: Graph, after: Graph, asserted: Mapping[str, Ref]
+) -> Graph:
     """What `before` gives and the network does not take stays an output, and so does what that asserts."""
     inputs = {
         key: make_node(f"prepare//{at}", "Placeholder", dtype=each.dtype, shape=each.shape)
@@ -123,13 +127,13 @@ def _chained(specs: Mapping[str, ArraySpec], before: Graph, network: Graph, afte
     nodes = [
         *inputs.values(),
         *inlined(before, "prepare/", [(each.name, 0) for each in inputs.values()], aliases),
-        *unguarded(network),
+        *unguarded(network, asserted),
         *inlined(after, "finish/", list(network.outputs.values()), aliases),
     ]
     prepared = _outputs(before, "prepare/")
     aliases |= {(name, 0): prepared.pop(key) for key, name in network.inputs.items()}
     names, outputs = {key: node.name for key, node in inputs.items()}, _outputs(after, "finish/") | prepared
-    outputs |= {_ASSERTED + name: ref for name, ref in conditions_of(network).items()}
+    outputs |= {_ASSERTED + name: ref for name, ref in asserted.items()}
     return assemble({node.name: node for node in nodes}, names, outputs, (), aliases)
 
 
