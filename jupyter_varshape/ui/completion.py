@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import glob
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from jupyter_varshape.ui.commands import COMMANDS
 from jupyter_varshape.ui.notebook import Terminal
 from jupyter_varshape.ui.words import begun, quoted, unquoted
 
+_MAGIC = r".*%varshape\s"
 _ASSIGNMENT = re.compile(r"^[^%#]*=\s*(?=%varshape\s)")
 
 
@@ -22,7 +24,7 @@ class Completer:
     def __init__(self, host: Terminal, cell_parser: Parser) -> None:
         self._host, self._cell_parser = host, cell_parser
 
-    def matcher(self) -> Callable[[Any], object]:
+    def install(self, installed: ExitStack) -> None:
         """From IPython 8.6 on, a matcher can keep Python's names out, and replace text that holds spaces."""
 
         def with_context(context: Any) -> object:
@@ -31,13 +33,20 @@ class Completer:
             return {"completions": found, "matched_fragment": typed, "suppress": True}
 
         def with_token(token: str) -> object:
-            typed, words = self._completions(self._host.shell.Completer.text_until_cursor)
+            typed, words = self._completions(theirs.text_until_cursor)
             kept = typed.removesuffix(token)
             return [word.removeprefix(kept) for word in words if word.startswith(kept)]
 
+        theirs = self._host.shell.Completer
         if hasattr(completer, "context_matcher"):
-            return completer.context_matcher(priority=200)(with_context)  # type: ignore[no-any-return]
-        return with_token
+            matcher = completer.context_matcher(priority=200)(with_context)
+        else:
+            # Before that only a hook keeps them out, and only a matcher can put a quote in front.
+            matcher = with_token
+            theirs.custom_completers.add_re(_MAGIC, lambda event: with_token(event.symbol))
+            installed.callback(theirs.custom_completers.regexs.pop, _MAGIC)
+        theirs.custom_matchers.append(matcher)
+        installed.callback(theirs.custom_matchers.remove, matcher)
 
     def _completions(self, line: str) -> tuple[str, list[str]]:
         """The word that is being typed, and what it may become."""

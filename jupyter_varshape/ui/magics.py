@@ -40,12 +40,9 @@ class VarshapeMagics(Magics):
         self.host = host_of(shell)
         self.installed = ExitStack()
         install_watch(shell, self.installed)
-        for hooks, hook in [
-            (shell.Completer.custom_matchers, Completer(self.host, _DECLARE).matcher()),
-            (shell.input_transformers_cleanup, _with_a_body),
-        ]:
-            hooks.append(hook)
-            self.installed.callback(hooks.remove, hook)
+        Completer(self.host, _DECLARE).install(self.installed)
+        shell.input_transformers_cleanup.append(_with_a_body)
+        self.installed.callback(shell.input_transformers_cleanup.remove, _with_a_body)
 
     @no_var_expand
     @cell_magic("varshape")

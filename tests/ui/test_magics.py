@@ -1,5 +1,6 @@
 """The magics in a real IPython shell, where everything prints as text."""
 
+import IPython
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -13,12 +14,14 @@ from jupyter_varshape.ui.commands import COMMANDS
 from jupyter_varshape.ui.words import split
 from tests.ui import models
 
+IS_OLD = IPython.version_info < (8, 6)  # and so always lists what Jedi finds, and its own spelling of a path
 DECLARE = "%%varshape unet --as net\nimage: (N, C, H?, W?)\nwhere 32 <= H <= 2048, 32 <= W <= 2048"
 
 
 @pytest.fixture
 def shell(here, tmp_path):
     config = Config({"HistoryManager": {"enabled": False}})
+    config.Completer.use_jedi = not IS_OLD
     shell = InteractiveShell.instance(config=config, ipython_dir=str(tmp_path))
     shell.run_cell("%load_ext jupyter_varshape").raise_error()
     yield shell
@@ -158,9 +161,12 @@ def test_a_cell_magic_gives_help_without_a_body(run, magic):
 
 @pytest.mark.parametrize("typed", ["my", "'my mo", '"my models/it', "'my models/'"])
 def test_a_completed_path_with_spaces_is_one_word(shell, typed):
+    if IS_OLD and typed.endswith("'"):
+        pytest.skip("this IPython cannot replace text before a closed quote")
     line = f"%varshape table {typed}"
     with provisionalcompleter():
-        [found] = shell.Completer.completions(line, len(line))
+        found, *others = shell.Completer.completions(line, len(line))
+    assert IS_OLD or not others
     *_, path = words = split(line[: found.start] + found.text, {})
     assert len(words) == 3 and path in ("my models/", "my models/it's fixed/")
 
