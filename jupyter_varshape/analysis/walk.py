@@ -116,17 +116,20 @@ class Walk:
         for name, node in with_loops_folded(graph).nodes.items():
             if name in tensors:
                 continue
-            op.node, op.stated, op.measures, op.counted, depends = node, (), 0, (), 0
+            op.node, op.stated, op.counted = node, (), ()
+            op.measures = depends = 0
             if switches is None and node.op in Switches.OPS:
                 switches = Switches(op, tensors)
             try:
                 if switches and switches.handles(node):
                     continue
-                try:
-                    op.tensors = inputs = [tensors[source][index] for source, index in node.inputs]
-                except IndexError:
-                    op.tensors = inputs = [_output(tensors, ref) for ref in node.inputs]
-                for tensor in inputs:
+                op.tensors = inputs = []
+                for source, index in node.inputs:
+                    try:
+                        tensor = tensors[source][index]
+                    except IndexError:
+                        tensor = Tensor(None, DATA)
+                    inputs.append(tensor)
                     depends |= tensor.depends
                 op.depends = depends
                 result: Any = rules.get(node.op, fallback)(op)

@@ -116,10 +116,13 @@ class Expansion:
         """Of an argument or a `node:output`: all, or the one that a last `:index` picks."""
         if text in self.arguments:
             return self.arguments[text]
-        name, output, *parts = text.split(":")
-        if output.isdecimal():
-            return [self.arguments[name][int(output)]]
+        name, _, rest = text.partition(":")
+        if rest.isdecimal():
+            return [self.arguments[name][int(rest)]]
         node = self.nodes[name]
+        if node.definition and rest == node.definition.first_output:
+            return [(node.name, 0)]
+        output, *parts = rest.split(":")
         if parts and node.definition and len(node.definition.outputs) == 1:
             return [(node.name, int(parts[0]))]
         if function := not node.definition and self.flat.library.functions.get(node.op):
@@ -256,7 +259,10 @@ class _Flattening:
                             arguments[name][0][0] if name in arguments else local[name].name for name in waits
                         ]
                         del texts[-len(waits) :]
-                    node.inputs = [ref for text in texts for ref in tensors(text)]
+                    inputs: list[Ref] = []
+                    for text in texts:
+                        inputs += arguments[text] if text in arguments else tensors(text)
+                    node.inputs = inputs
                 if after and (not node.inputs or node.definition is None or node.definition.stateful):
                     node.controls = [*node.controls, *after]
             results = expansion.results()

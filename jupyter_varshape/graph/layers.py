@@ -1,9 +1,11 @@
 """The layers that a model's author wrote, recovered from the scopes in its nodes' names."""
 
 import re
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 
 from jupyter_varshape.graph.nodes import Graph, Node
+
+_Path = tuple[tuple[str, ...], bool]  # the scopes down to a layer, and whether what follows is inside it
 
 # Scopes that TensorFlow's own functions open inside a layer.
 _INTERNAL = re.compile(
@@ -103,7 +105,8 @@ def _with_true_blocks(layers: dict[str, str], fed: Sequence[str]) -> dict[str, s
 def _layer_names(scopes: Iterable[str], fed: set[str], nodes: Container[str]) -> dict[str, str]:
     roots = {scope.partition("/")[0] for scope in fed}
     root = roots.pop() if len(roots) == 1 and any(_has_a_layer_below(scope, nodes) for scope in fed) else None
-    paths = {scope: _outside_internals(scope, root, nodes) for scope in scopes}
+    path_of = _outside_internals(root, nodes)
+    paths = {scope: path_of(_without_control(scope, nodes))[0] for scope in scopes}
     used = {paths[scope] for scope in fed} - {()}
     shared = 0
     while len({path[: shared + 1] for path in used}) == 1 and all(len(path) > shared + 1 for path in used):
@@ -119,22 +122,37 @@ def _layer_names(scopes: Iterable[str], fed: set[str], nodes: Container[str]) ->
 
 def _has_a_layer_below(scope: str, nodes: Container[str]) -> bool:
     parts = scope.split("/")
-    return len(parts) > 1 and not _is_internal(parts[:2], nodes)
+    return len(parts) > 1 and not _is_internal("/".join(parts[:2]), parts[1], nodes)
 
 
-def _is_internal(parts: Sequence[str], nodes: Container[str]) -> bool:
-    return bool(_INTERNAL.fullmatch(parts[-1])) or "/".join(parts) in nodes
+def _is_internal(scope: str, last: str, nodes: Container[str]) -> bool:
+    return scope in nodes or bool(_INTERNAL.fullmatch(last))
 
 
-def _outside_internals(scope: str, root: str | None, nodes: Container[str]) -> tuple[str, ...]:
+def _without_control(scope: str, nodes: Container[str]) -> str:
+    if "/while" not in scope and "/cond" not in scope:
+        return scope
     while scope in nodes and _CONTROL.search(scope.rpartition("/")[0]):  # an op's own Switch or Enter
         scope = scope.rpartition("/")[0]
-    parts = _CONTROL.sub("", scope).split("/") if scope else []
-    start = int(parts[:1] == [root])
-    for end in range(start + 1, len(parts)):
-        if _is_internal(parts[: end + 1], nodes):
-            return tuple(parts[start:end])
-    return tuple(parts[start:])
+    return _CONTROL.sub("", scope)
+
+
+def _outside_internals(root: str | None, nodes: Container[str]) -> Callable[[str], _Path]:
+    known: dict[str, _Path] = {"": ((), False), root or "": ((), False)}
+
+    def path_of(scope: str) -> _Path:
+        unknown = []
+        while scope not in known:
+            outer, _, last = scope.rpartition("/")
+            unknown.append((scope, last))
+            scope = outer
+        path, has_ended = known[scope]
+        for scope, last in reversed(unknown):
+            has_ended = has_ended or (bool(path) and _is_internal(scope, last, nodes))
+            known[scope] = path, _ = path if has_ended else (*path, last), has_ended
+        return path, has_ended
+
+    return path_of
 
 
 def kind_of(nodes: Sequence[Node], rank: int) -> str:

@@ -31,9 +31,9 @@ class Node:
     origin: Expansion | None = None  # the call that it was inlined from
 
     def attr(self, name: str, default: Any = None) -> Any:
-        attrs, definition = self.proto.attr, self.definition
-        if name in attrs:
-            field = (attr := attrs[name]).WhichOneof("value")
+        definition = self.definition
+        if (attr := self.proto.attr.get(name)) is not None:
+            field = attr.WhichOneof("value")
             if not definition or definition.fields.get(name, field) == field:
                 return read_attr(attr, field)
         elif not definition or name not in definition.fields:

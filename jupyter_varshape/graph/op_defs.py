@@ -15,6 +15,7 @@ class Definition:
         self.proto = proto
         self.stateful: bool = proto.is_stateful
         self.outputs = list(proto.output_arg)
+        self.first_output = f"{self.outputs[0].name}:0" if self.outputs else None  # as a function names it
 
     @cached_property
     def defaults(self) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """Attribute and tensor messages as plain Python values, and back. A dtype is its TensorFlow name."""
 
+from collections.abc import Callable
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -9,7 +10,9 @@ from jupyter_varshape.errors import ModelError
 from jupyter_varshape.graph.protos import AttrValue, DataType, TensorProto
 
 SavedShape: TypeAlias = tuple[int | None, ...] | None
+Value = TypeVar("Value")
 
+_MESSAGES_KEPT = 1024
 _RENAMED = {"float": "float32", "double": "float64", "half": "float16"}
 _PLAIN = {code: name[3:].lower().removesuffix("_ref") for name, code in DataType.items()}
 DTYPE_NAMES: dict[int, str] = {code: _RENAMED.get(name, name) for code, name in _PLAIN.items()}
@@ -29,6 +32,23 @@ ITEM_BYTES = {name: np.dtype(name).itemsize for name in [*_FIELDS, "complex64", 
 }  # fmt: skip
 
 
+def once_for_equals(read: Callable[[Any], Value]) -> Callable[[Any], Value]:
+    """A graph repeats a few small messages, whose bytes are quicker to get than their fields."""
+    known: dict[bytes, Value] = {}
+
+    def remembering(proto: Any) -> Value:
+        try:
+            return known[key := proto.SerializeToString()]
+        except KeyError:
+            if len(known) > _MESSAGES_KEPT:
+                known.clear()
+            found = known[key] = read(proto)
+            return found
+
+    return remembering
+
+
+@once_for_equals
 def shape_of(proto: Any) -> SavedShape:
     if proto.unknown_rank:
         return None
@@ -79,7 +99,7 @@ def read_attr(attr: Any, kind: str) -> Any:
     """`kind` is the field that is set."""
     if kind == "list":
         for field, items in attr.list.ListFields():
-            return list(map(_READERS[field.name], items) if field.name in _READERS else items)
+            return list(map(_READERS[field.name], items)) if field.name in _READERS else items[:]
         return []
     return kind and (_READERS[kind](getattr(attr, kind)) if kind in _READERS else getattr(attr, kind))
 

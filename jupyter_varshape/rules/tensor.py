@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 
-from jupyter_varshape.graph.values import DTYPE_NAMES, array_of
+from jupyter_varshape.graph.values import DTYPE_NAMES, array_of, once_for_equals
 from jupyter_varshape.rules.origin import LoopResult, Origin
 from jupyter_varshape.symbolic.expr import Dim, Expr, origins
 
@@ -18,6 +18,7 @@ DATA, WEIGHTS, SIZES = 1, 2, 4
 MAX_TRACKED = 256
 MAX_TRACKED_FLOATS = 16
 _MAX_SCANNED = 1 << 24
+_few_numbers = once_for_equals(array_of)
 
 
 class Extent(NamedTuple):
@@ -60,9 +61,12 @@ class Tensor:
     @property
     def value(self) -> np.ndarray | None:
         if self._proto is not None and self._value is None:
-            is_float = "float" in DTYPE_NAMES.get(self._proto.dtype, "")
-            array = self.constant(MAX_TRACKED_FLOATS if is_float else MAX_TRACKED)
-            self._value = None if array is None else array.astype(object)
+            dtype = DTYPE_NAMES.get(self._proto.dtype, "")
+            if self.shape is not None and is_small(
+                self.shape, MAX_TRACKED_FLOATS if "float" in dtype else MAX_TRACKED
+            ):
+                array = (array_of if dtype == "string" else _few_numbers)(self._proto)
+                self._value = None if array is None else array.astype(object)
         return self._value
 
     @value.setter

@@ -56,7 +56,7 @@ class Composition:
         self._walk, self._region = walk, region
         self._trips: dict[Expr, Dim] = {}
         self.stepping = Stepping(lru_cache(None)(self._proves), self._trips)
-        self._names = set(followed)
+        self._names, self._names_in = set(followed), lru_cache(None)(self._find_names_in)
         self._done: dict[Tensor, Strands] = {}
         self._loops: dict[Loop, list[Strands]] = {}
         inputs = walk.graph.inputs
@@ -90,13 +90,8 @@ class Composition:
             if origin.loop not in self._loops:
                 self._loops[origin.loop] = self._after(origin.loop)
             return merged([*self._loops[origin.loop][origin.place]], origin.node)
-        if origin.stated is POINTWISE:
-            first, *others = [each for each in origin.operands if each.depends & _MOVING] or [tensor]
-            alike = [each for each in (first, *others) if each.shape == tensor.shape and not each.is_formula]
-            if first is not tensor and len(alike) > len(others):
-                own = self._done[first]
-                if all(self._done[each] is own for each in others):  # as in x * sigmoid(x)
-                    return own
+        if origin.stated is POINTWISE and (own := self._passed_on(origin, tensor.shape)) is not None:
+            return own
         new = lengths(tensor)
         strands: list[Strand] = []
         counted = set(origin.counts) if origin.stated else set(range(len(new)))
@@ -105,6 +100,16 @@ class Composition:
                 strands += self._read(origin, reading, new, counted)
         strands += self._blanks(strands, origin, new, counted)
         return merged(strands, origin.node)
+
+    def _passed_on(self, origin: Origin, shape: Shape | None) -> Strands | None:
+        """The strands that all moving operands have, as in x * sigmoid(x). That is what most ops come to."""
+        own = None
+        for each in origin.operands:
+            if each.depends & _MOVING:
+                if each.shape != shape or each.is_formula or own not in (None, self._done[each]):
+                    return None
+                own = self._done[each]
+        return own
 
     def maps_of(self, reading: Reading, old: Shape, new: Shape) -> list[AxisMap]:
         """Settled, and one for each axis. Not for a reading that regroups."""
@@ -131,7 +136,7 @@ class Composition:
         maps = self.maps_of(reading, old, new)
         found = [self.stepping.mapped(each, node, maps, old, new) for each in strands]
         for axis, along in enumerate(maps):
-            if not isinstance(along, Same | Reduced):
+            if not isinstance(along, (Same, Reduced)):
                 counted.add(to := axis if along.to is None else along.to)
                 formulas = (new[to],) if isinstance(along, Resampled) else along.formulas
                 if not all(type(each) is int for each in formulas):
@@ -149,7 +154,7 @@ class Composition:
                 of_sizes = tuple(each for each in values if symbols_of(each).isdisjoint(self._trips))
                 yield Strand(name, Track(node, 1, map=Sized(of_sizes + (symbol,) * (of_sizes != values))))
 
-    def _names_in(self, length: Dim) -> list[str]:
+    def _find_names_in(self, length: Dim) -> list[str]:
         symbols = length.symbols if isinstance(length, Expr) else ()
         return [each.args[0] for each in symbols if each.args[0] in self._names]
 
