@@ -161,15 +161,15 @@ class Resampled(AxisMap):
         """In float32, as the kernels have it."""
         scale = np.float32(float(self.ratio(length, made)))
         half = np.float32(0.5 * (self.convention == "half pixel"))
-        lands = (np.float32(position) + half - np.float32(self.shift)) * scale
+        lands = (np.asarray(position, np.float32) + half - np.float32(self.shift)) * scale
         if self.by_area:
-            first, last = np.floor(lands), np.ceil(np.float32(position + 1) * scale) - 1
+            first, last = np.floor(lands), np.ceil(np.asarray(position + 1, np.float32) * scale) - 1
             return first.astype(int), np.maximum(first, last).astype(int)
         if not self.radius:
             nearest = np.floor(lands + 0.5 * (self.convention == "corners")).astype(int)
             return nearest, nearest
         radius = self.radius * (max(float(scale), 1) if self.widens else 1)
-        centre = np.float64(lands - half)
+        centre = (lands - half).astype(np.float64)
         return np.floor(centre - radius).astype(int) + 1, np.ceil(centre + radius).astype(int) - 1
 
 

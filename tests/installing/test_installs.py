@@ -70,7 +70,7 @@ def test_the_checkout_installs_on_older_pythons(install, version):
 def test_the_lower_bounds_are_true(install, wheel):
     pins = [f"{name}=={version}" for name, version in LOWEST.items()]
     python = install(PYTHONS[0], f"{wheel}[test]", *pins)
-    tests = ["tests/data", "tests/export", "tests/pipeline", "tests/spec", "tests/ui/test_magics.py"]
+    tests = [f"tests/{each}" for each in "batches data export pipeline spec tiling ui/test_magics.py".split()]
     subprocess.run([python, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests], cwd=ROOT, check=True)
 
 

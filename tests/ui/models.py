@@ -91,6 +91,6 @@ def runs(path, height, width):
     saved = tf.saved_model.load(str(path))
     try:
         saved.serve(tf.zeros([1, height, width, 3]))
-    except tf.errors.InvalidArgumentError:
+    except (tf.errors.InvalidArgumentError, tf.errors.AbortedError):  # the second is an older oneDNN's
         return False
     return True
