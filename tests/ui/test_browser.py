@@ -254,6 +254,15 @@ def test_pictures_need_no_magic_and_survive_saving(lab):
     expect(lab.cell(0).locator(".vs-verdict")).to_contain_text("b.png: 30 x 41 fails")
 
 
+def test_the_watch_report_keeps_its_own_style(lab):
+    watched = "%%varshape_watch\nimport tensorflow as tf\nf = tf.function(lambda x: x * 2)\nf(1.5), f(2.5)"
+    lab.open("watched.ipynb", LOAD, watched)
+    lab.run(0)
+    report = lab.run(1).locator(".vs-watch")
+    expect(report.locator("td").first).to_have_css("text-align", "left")
+    expect(report.locator("pre")).to_have_css("padding-left", "10px")
+
+
 def test_spec_cells_are_highlighted(lab):
     lab.open("colours.ipynb", DECLARE, "where = None")
     expect(lab.cell(0).locator(".vs-token-varying")).to_have_text(["H?", "W?"])

@@ -151,4 +151,4 @@ def _extent(array: Array) -> str:
     if array.dtype.kind != "f":
         return ""
     low, high = float(array.min()), float(array.max())
-    return f"{low:.3g} to {high:.3g}" if np.isfinite([low, high]).all() else "with NaN or infinity"
+    return f"values {low:.3g} to {high:.3g}" if np.isfinite([low, high]).all() else "with NaN or infinity"
