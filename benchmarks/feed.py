@@ -61,7 +61,10 @@ def decoded(paths):
         pixels = tf.io.decode_jpeg(tf.io.read_file(path), 3, dct_method="INTEGER_ACCURATE")
         return tf.cast(pixels[None], tf.float32)
 
-    return tf.data.Dataset.from_tensor_slices(paths).map(decode, tf.data.AUTOTUNE).prefetch(4)
+    # The tuner can hold a finished loop until it next wakes, which nearly doubles the time.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return tf.data.Dataset.from_tensor_slices(paths).map(decode, 2).prefetch(4).with_options(options)
 
 
 @cache
