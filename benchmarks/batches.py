@@ -15,7 +15,7 @@ import jupyter_varshape as vs
 from benchmarks.common import CACHE, print_table, seconds
 from benchmarks.feed import contenders, print_races, race
 
-CASES = ("ResNet50", "MobileNetV2", "DenseNet121", "text")
+CASES = ("ResNet50", "MobileNetV2", "DenseNet121", "VGG16", "EfficientNetB0", "text")
 IMAGES, SENTENCES, WORDS = 400, 1000, 8000
 
 

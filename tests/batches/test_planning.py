@@ -43,6 +43,12 @@ def test_by_default_a_long_run_is_batched_and_a_short_one_spared_the_trace():
     assert finished(model.run(items[:20]), items[:20]).batches < 10
 
 
+def test_short_runs_come_to_be_batched_once_they_would_have_paid_for_the_trace():
+    model, items = load(), images(RANDOM.integers(4, 44, (100, 2)))
+    batches = [finished(model.run(items), items).batches for _ in range(8)]
+    assert batches[0] > 90 and batches[-1] < 20
+
+
 def test_items_far_apart_in_size_are_not_padded_to_each_other():
     model, items = load(), images([(4, 900), (900, 4), (5, 901), (901, 5)])
     list(model.run(items, batch=2))

@@ -15,9 +15,9 @@ from jupyter_varshape.symbolic.evaluate import Program, substitute_all
 from jupyter_varshape.symbolic.expr import Dim, Expr, product
 from jupyter_varshape.symbolic.terms import symbols_of
 
-# Rough, and from a CPU that does 50 multiply-adds a nanosecond. They decide the speed, and never a result.
+# Rough, and from a CPU that does 100 multiply-adds a nanosecond. They decide the speed, and never a result.
 _PER_CALL = 10_000_000
-_PER_OP = 100_000
+_PER_OP = 400_000
 _PER_WEIGHT = 15  # a call reads each from memory, however small its input
 _PER_ELEMENT = 8
 _TRACE_PER_NODE = 25_000_000

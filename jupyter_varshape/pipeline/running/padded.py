@@ -37,7 +37,7 @@ class PaddedBatches:
         self.symbols = [axis for axis in inputs.places if axis not in analysis.declared.batch]
         movable = analysis.varying - inputs.symbols_on("C")
         self.axes = [axis for axis in self.symbols if axis in movable]  # those in which items may differ
-        self.is_loaded = False
+        self.is_loaded, self.forgone = False, 0.0  # what they would have saved in all runs so far
         self.round_up = lru_cache(_SIZES_KEPT)(self._round_up)
 
     def size_of(self, shapes: Shapes) -> Size:

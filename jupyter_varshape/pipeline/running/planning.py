@@ -40,7 +40,7 @@ class Planner:
         self._padded, self._costs, self._resolver = pipeline.padded, pipeline.costs, pipeline.resolver
         self._pipeline, self._tiler, self._peak = pipeline, tiler, lru_cache(_WINDOW_ITEMS)(self._find_peak)
         self.notes: dict[str, None] = {}
-        self._saved = 0.0  # what padded batches would have saved so far
+        self._forgone_before = self._padded.forgone
         if batch is not None:
             require_count("batch", batch)
         elif buckets is None and (self._resolver.jit or self._resolver.policy == "per-shape"):
@@ -91,8 +91,9 @@ class Planner:
         mixed = list(self._of_similar_sizes(tasks))
         if not self._batch:
             saving = self._cost(job.tasks for job in alike) - self._cost(mixed)
-            self._saved += max(saving, 0)
-            is_due = self._padded.is_loaded or self._saved * times_to_come > self._costs.of_trace
+            self._padded.forgone += max(saving, 0)
+            in_this_run = (self._padded.forgone - self._forgone_before) * times_to_come
+            is_due = self._padded.is_loaded or self._forgone_before + in_this_run > self._costs.of_trace
             if saving <= 0 or not is_due:
                 return alike
         if obstacle := self._padded.load():
