@@ -8,6 +8,8 @@ from itertools import product
 from math import prod
 from typing import NamedTuple
 
+import numpy as np
+
 from jupyter_varshape.rules.tensor import Tensor
 from jupyter_varshape.tiling.flow import Flow
 from jupyter_varshape.tiling.regions import Ranges, all_of, shape_of, size_of, with_range
@@ -17,8 +19,9 @@ from jupyter_varshape.tiling.strips import Pace, extents
 Tile = tuple[int, ...]  # its number along each direction
 Buffers = Callable[[Tensor, tuple[int, ...]], int]  # the bytes that reading or writing such a region takes
 
-_LARGEST_STRIP = 64 << 20
-_WORK_OF_A_CALL = 12_000_000  # the multiply-adds that its overhead is worth
+_STRIPS = [size << power for power in range(25, -1, -1) for size in (3, 2)]  # in bytes, from 96 MiB down
+_WIDER_IS_WORTH, _WORTH_GOING_ON = 1.01, 1.15
+_WORK_OF_A_CALL = 30_000_000  # the multiply-adds that its overhead is worth
 _POOL = 1.4  # what TensorFlow's allocator holds for each byte in use
 
 
@@ -37,6 +40,10 @@ class Layout(NamedTuple):
 
     def tiles(self) -> Iterator[Tile]:
         return product(*map(range, self.counts))
+
+
+def _cost(layout: Layout) -> float:
+    return layout.cost
 
 
 def regions(flow: Flow, counts: Sequence[int], tile: Tile) -> list[Ranges]:
@@ -66,31 +73,34 @@ def chosen(flow: Flow, room: int, buffers: Buffers) -> Layout:
     ]
     widest = max(spans[1:], default=1)
     bands = sorted({round(1.25**power) for power in range(64) if 1.25**power <= widest})
-    best, strip = None, _LARGEST_STRIP
-    tried: list[Layout] = []
-    while strip:
+    best = None
+    tried: dict[tuple[int, int], Layout] = {}
 
-        def with_bands(count: int, strip: int = strip) -> Layout:
+    def layout(strip: int, count: int) -> Layout:
+        if (strip, count) not in tried:
             counts = (1, *(-(-span * count // widest) for span in spans[1:]))
-            tried.append(laid_out(flow, counts, strip, buffers))
-            return tried[-1]
+            tried[strip, count] = laid_out(flow, counts, strip, buffers)
+        return tried[strip, count]
 
-        first = (
-            0
-            if with_bands(1).memory <= room
-            else bisect_left(bands, True, key=lambda n: with_bands(n).memory <= room)
-        )
-        fitting = [with_bands(count) for count in bands[first : first + 8 : 2]]
-        found = min(
-            (each for each in fitting if each.memory <= room), key=lambda each: each.cost, default=None
-        )
-        if best and not (found and found.cost < best.cost):
-            break
-        best, strip = found, strip // 2
+    for strip in _STRIPS:
+
+        def fits(count: int, strip: int = strip) -> bool:
+            return layout(strip, count).memory <= room
+
+        # From the widest on: very narrow bands are all margin, and take more memory again.
+        upto = next((at for at in range(0, len(bands), 4) if fits(bands[at])), len(bands) - 1)
+        first = bisect_left(bands, True, max(upto - 3, 0), upto, key=fits)
+        fitting = [layout(strip, count) for count in bands[first : first + 4] if fits(count)]
+        found = min(fitting, key=_cost, default=None)
+        # Narrow bands read their files again and again, which the cost leaves out.
+        if found and (not best or found.cost < best.cost * _WIDER_IS_WORTH):
+            best = found
+        if best and not (first and found and found.cost < best.cost * _WORTH_GOING_ON):
+            return best
     if best:
         return best
-    bearable = 8 * min(each.cost for each in tried)
-    return min((each for each in tried if each.cost <= bearable), key=lambda each: each.memory)
+    bearable = 8 * min(map(_cost, tried.values()))
+    return min((each for each in tried.values() if each.cost <= bearable), key=lambda each: each.memory)
 
 
 class _Asked(NamedTuple):
@@ -99,6 +109,7 @@ class _Asked(NamedTuple):
     first: int
     last: int
     step: int
+    place: int  # in the order in which the stages compute
 
 
 def laid_out(flow: Flow, counts: tuple[int, ...], strip: int, buffers: Buffers) -> Layout:
@@ -106,8 +117,9 @@ def laid_out(flow: Flow, counts: tuple[int, ...], strip: int, buffers: Buffers) 
     found = extents(flow, regions(flow, counts, tuple(count // 2 for count in counts)))
     asked: dict[Stage, list[_Asked]] = {stage: [] for stage in flow.sources}
     paces: dict[Stage, Pace] = {}
-    held, transient, outside, work, calls = 0.0, 0.0, 0, 0.0, 0.0
-    for stage, sources in reversed(flow.sources.items()):
+    held, outside, work, calls = 0.0, 0, 0.0, 0.0
+    transient = np.zeros(len(flow.sources) + 1)  # while each stage computes, and after the last
+    for place, (stage, sources) in reversed(list(enumerate(flow.sources.items()))):
         if 0 in stage.shape:
             continue
         extent, readers = found.get(stage) or _narrowed(stage, counts), asked[stage]
@@ -118,7 +130,7 @@ def laid_out(flow: Flow, counts: tuple[int, ...], strip: int, buffers: Buffers) 
         # A root's strips keep in step with every stride. Others are asked for a few rows more, and give them.
         most = 1 << most.bit_length() - 1 if stage in flow.roots else most + most // 2
         if stage in flow.roots or not readers:
-            readers.append(_Asked((start + stop) // 2, (start + stop) // 2 + 1, most))
+            readers.append(_Asked((start + stop) // 2, (start + stop) // 2 + 1, most, len(flow.sources)))
         front, asked_step = (
             max(each.last for each in readers),
             min(max(each.step for each in readers), stop - start),
@@ -131,8 +143,15 @@ def laid_out(flow: Flow, counts: tuple[int, ...], strip: int, buffers: Buffers) 
             paces[stage] = Pace(stop - start, 0)
         else:
             paces[stage] = Pace(min(most, 2 * step), 2 * (lag + request))
-            held += min(lag + asked_step * (len(readers) > 1 or asked_step > most), stop - start) * row_bytes
-        transient = max(transient, step * share * stage.transient + request * row_bytes)
+            waiting = (min(lag + asked_step, stop - start) - min(lag, stop - start)) * row_bytes
+            held += min(lag, stop - start) * row_bytes
+            if asked_step > min(
+                most, *(each.step for each in readers)
+            ):  # it gathers rows over several rounds
+                held += waiting
+            elif len(readers) > 1:
+                transient[place + 1 : max(each.place for each in readers) + 1] += waiting
+        transient[place] += step * share * stage.transient + request * row_bytes
         work += share * (stop - start) * sum(stage.work.values())
         calls += (stop - start) / step
         earlier = max(front - step, start + 1)
@@ -141,9 +160,11 @@ def laid_out(flow: Flow, counts: tuple[int, ...], strip: int, buffers: Buffers) 
             if size_of(now):
                 (first, last), (_, before) = source.rows_of(now), source.rows_of(then)
                 pace = abs(last - before) * step // max(front - earlier, 1)
-                asked[source].append(_Asked(first, last, pace or step))
+                asked[source].append(_Asked(first, last, pace or step, place))
     tiles = prod(counts)
-    return Layout(counts, paces, round(_POOL * (held + transient)) + outside, tiles * work, tiles * calls)
+    return Layout(
+        counts, paces, round(_POOL * (held + transient.max())) + outside, tiles * work, tiles * calls
+    )
 
 
 def _narrowed(stage: Stage, counts: Sequence[int]) -> Ranges:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
+from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -76,7 +77,17 @@ def cropped(tensor: tf.Tensor, has: Ranges, wanted: Ranges) -> tf.Tensor:
     if has == wanted:
         return tensor
     begin = tuple([start - first for (start, _), (first, _) in zip(wanted, has, strict=True)])
-    return tf.raw_ops.Slice(input=tensor, begin=integers(begin), size=integers(shape_of(wanted)))
+    old, new = shape_of(has), shape_of(wanted)
+    axis, *others = [at for at, length in enumerate(old) if length != new[at]]
+    if others:
+        return tf.raw_ops.Slice(input=tensor, begin=integers(begin), size=integers(new))
+    # In two dimensions the CPU's kernel copies plain runs of memory, several times as fast.
+    outer, inner = prod(old[:axis]), prod(old[axis + 1 :])
+    flat = tf.raw_ops.Reshape(tensor=tensor, shape=integers((outer, old[axis] * inner)))
+    part = tf.raw_ops.Slice(
+        input=flat, begin=integers((0, begin[axis] * inner)), size=integers((outer, new[axis] * inner))
+    )
+    return tf.raw_ops.Reshape(tensor=part, shape=integers(new))
 
 
 def padded(tensor: tf.Tensor, has: Ranges, wanted: Ranges, value: tf.Tensor | None = None) -> tf.Tensor:
