@@ -171,25 +171,19 @@ def file_to_file():
     )
 
 
-def whole_and_strips(path, side):
+def first_and_second(path, side, whole):
+    """With tracing, and with the growth of oneDNN's pool."""
     model, image = warmed(path), image_of(side)
-    whole = model.concrete(N=1, H=side, W=side)
-    works = [
-        lambda: whole(image),
-        lambda: model.tiled(image, memory="384MB", progress=False),
-        lambda: model(image),
-    ]
-    for work in works:
-        work()
-    return medians(*works, rounds=ROUNDS)
+    call = model.concrete(N=1, H=side, W=side) if whole else model
+    return [seconds(lambda: call(image)) for _ in range(2)]
 
 
 def by_default():
-    rows = [
-        [name, side, *apart(whole_and_strips, exported(name), side)]
-        for name, side in product(CONTESTS, [2048])
-    ]
-    print_table(["model", "side", "whole s", "strips s", "a plain call s"], rows)
+    rows = []
+    for name, side in product(CONTESTS, [2048, 4096]):
+        whole, plain = (apart(first_and_second, exported(name), side, each) for each in (True, False))
+        rows.append([name, side, *whole, *plain])
+    print_table(["model", "side", "whole, s", "again", "a plain call, s", "again"], rows)
 
 
 if __name__ == "__main__":

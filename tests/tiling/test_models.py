@@ -12,6 +12,8 @@ from tiling.test_networks import assert_same
 from zoo import Layers, classifier, scales, unet
 
 import jupyter_varshape as vs
+from jupyter_varshape.bridge.private import uses_onednn
+from jupyter_varshape.pipeline.tiled import tiler
 
 
 def noise(*shape):
@@ -244,6 +246,16 @@ def test_the_options_do_what_they_do_in_a_call(lines, options):
     called = model(image, memory=300_000, **options)
     assert model.stats.calls == 1 and isinstance(called["mask"], tf.Tensor)
     assert_same(called["mask"].numpy(), whole["mask"])
+
+
+def test_a_large_item_that_fits_runs_in_strips_until_a_pool_would_pay(monkeypatch):
+    for name in "_ALWAYS_FITS", "_FASTER_FROM", "_FASTER_WITH_A_POOL_FROM", "_MEMORY_FOR_SPEED":
+        monkeypatch.setattr(tiler, name, 1_000_000)
+    (model, plain), x = loaded(unet, IMAGE), noise(1, 512, 48, 3)
+    assert model.tiled(x, progress=False).plan.strips > 1
+    for _ in range(3):
+        assert_same(model(x)["mask"].numpy(), plain(x)["mask"])
+    assert model.stats.calls == uses_onednn()
 
 
 def test_a_list_that_the_steps_bring_to_one_size_keeps_to_the_memory():

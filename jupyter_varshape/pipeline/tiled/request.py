@@ -55,6 +55,7 @@ def tiled(
         if files:
             files.require_apart_from(named.values())
         job = model.tiler.job(pipeline, sources, memory_for(pipeline), files)
+        job = model.tiler.job_if_faster(pipeline, sources, job.plan.memory, files) or job
         outputs = carried_out(pipeline, job, sources, files, progress)
     if not (is_batch or files):
         outputs.update(pipeline.unbatched(outputs))

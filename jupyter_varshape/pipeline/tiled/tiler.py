@@ -22,7 +22,8 @@ from jupyter_varshape.pipeline.tiled.splicing import specs_of
 
 _ALWAYS_FITS = 128 << 20  # below this, what is free is not even asked
 _BYTES_TO_PREPARE = 12  # for each raw value: the steps hold a few copies in floats
-_FASTER_FROM = 1 << 30  # a peak
+_FASTER_FROM, _FASTER_WITH_A_POOL_FROM = 700 << 20, 1500 << 20  # a peak
+_CALLS_THAT_A_POOL_COSTS = 3  # growing it takes as long as strips lose over so many calls
 _MEMORY_FOR_SPEED = 384 << 20
 _REPEATS_FOR_SPEED = 1.05
 _JOBS_KEPT, _PEAKS_KEPT = 2, 4096
@@ -35,6 +36,7 @@ class Tiler:
         self._pipeline, self.needs = pipeline, needs
         self._network_peak = lru_cache(_PEAKS_KEPT)(self._find_network_peak)
         self._jobs: dict[str, TiledJob] = {}
+        self._tiled_for_speed = 0
 
     def may_tile(self, pipeline: Pipeline, shapes: ShapeKey, raw_shape: tuple[int, ...] = ()) -> bool:
         """It is quick to ask. A gradient needs every tensor, so nothing is tiled under a tape."""
@@ -54,10 +56,26 @@ class Tiler:
         peak, memory = self.peak(pipeline, shapes, raw_shape), memory_for(pipeline)
         if peak > memory:
             return self.job(pipeline, sources, memory)
-        if peak > _FASTER_FROM and strips_are_faster(pipeline) and pipeline.resolver.policy == "auto":
+        return self.job_if_faster(pipeline, sources, peak)
+
+    def job_if_faster(
+        self,
+        pipeline: Pipeline,
+        sources: Mapping[str, LazyArray],
+        peak: int,
+        files: Destinations | None = None,
+    ) -> TiledJob | None:
+        """Than one that takes `peak` bytes, whose pages are slow to get. oneDNN's pool gets them once."""
+        resolver, has_pool = pipeline.resolver, private.uses_onednn()
+        is_plain = resolver.policy == "auto" and not (resolver.jit or resolver.keeps_state)
+        is_large = peak > (_FASTER_WITH_A_POOL_FROM if has_pool else _FASTER_FROM)
+        pool_pays = has_pool and self._tiled_for_speed >= _CALLS_THAT_A_POOL_COSTS
+        if is_plain and is_large and resolver.placement.startswith("CPU") and not pool_pays:
             with suppress(ShapeError):
-                job = self.job(pipeline, sources, _MEMORY_FOR_SPEED)
-                return job if job.plan.repeats <= _REPEATS_FOR_SPEED else None
+                job = self.job(pipeline, sources, _MEMORY_FOR_SPEED, files)
+                if job.plan.repeats <= _REPEATS_FOR_SPEED:
+                    self._tiled_for_speed += 1
+                    return job
         return None
 
     def job(
@@ -74,9 +92,7 @@ class Tiler:
 
         def make() -> TiledJob:
             writing = files.peak_bytes if files else lambda *_: 0
-            return TiledJob(
-                pipeline, self.needs, specs, memory, reading, writing, not strips_are_faster(pipeline)
-            )
+            return TiledJob(pipeline, self.needs, specs, memory, reading, writing, prefers_whole=True)
 
         specs = specs_of(sources)
         if pipeline.constants:
@@ -109,10 +125,3 @@ def memory_for(pipeline: Pipeline) -> int:
     memory = budget(pipeline.options.memory, pipeline.resolver.placement)
     dropped = 0 if pipeline.options.memory is not None else max(memory.bit_length() - 3, 0)
     return memory >> dropped << dropped
-
-
-def strips_are_faster(pipeline: Pipeline) -> bool:
-    """Without oneDNN's pool, each large tensor is fresh memory, whose pages are slow to get."""
-    resolver = pipeline.resolver
-    is_plain = not (private.uses_onednn() or resolver.jit or resolver.keeps_state)
-    return is_plain and resolver.placement.startswith("CPU")
