@@ -78,7 +78,7 @@ class Model:
         self.name: str = self.source.name
         self.analysis: Answers = self._rewriting.analysis
         self._accepted, self._step_notes = self.analysis.accepted, step_notes(self.analysis)
-        self.memory_needs = MemoryNeeds(self.analysis, lambda: rewriting.graph)
+        self.memory_needs = MemoryNeeds(self.analysis, lambda: rewriting.on_a_cpu)
         if recipe.running != Recipe(None).running:
             self.resolver  # noqa: B018  (a wrong option is refused now, not at the first call)
 

@@ -7,7 +7,8 @@ from jupyter_varshape.graph.inline import Library
 from jupyter_varshape.graph.nodes import Graph, Ref, constant
 from jupyter_varshape.graph.prune import edited
 from jupyter_varshape.rewrite.folding_constants import NUMBERS, fold_constants
-from jupyter_varshape.rewrite.folding_layers import fold_padding, fold_scales
+from jupyter_varshape.rewrite.folding_layers import fold_scales
+from jupyter_varshape.rewrite.folding_padding import fold_padding
 from jupyter_varshape.rewrite.folding_values import Value, Values
 
 _LARGEST_INLINE_INTEGERS = 64

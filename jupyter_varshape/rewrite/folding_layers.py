@@ -11,7 +11,6 @@ import tensorflow as tf
 from jupyter_varshape.graph.emit import GRADIENT
 from jupyter_varshape.graph.nodes import Graph, Node, Ref, make_node
 from jupyter_varshape.graph.prune import edited
-from jupyter_varshape.graph.values import array_of
 from jupyter_varshape.rewrite.folding_values import Value, Values, key_of
 
 _Affine: TypeAlias = tuple[np.ndarray | float, np.ndarray | float]  # x * scale + shift, by channel
@@ -156,22 +155,3 @@ def _affine(node: Node, source: str, layout: _Layout, values: Values) -> _Affine
         case "RealDiv" if comes_first:
             return 1 / vector, 0.0
     return None
-
-
-def fold_padding(graph: Graph, op: str = "Conv2D") -> Graph:
-    """A Pad and a "VALID" convolution become one that pads by itself, without a padded copy of its input."""
-    nodes = []
-    for layer in graph.nodes.values():
-        if layer.op != op or layer.attr("padding") != "VALID":
-            continue
-        pad = graph.nodes[layer.inputs[0][0]]
-        given = graph.nodes[pad.inputs[1][0]] if pad.op == "Pad" and not pad.controls else None
-        amounts = array_of(given.attr("value")) if given and given.op == "Const" else None
-        if amounts is None or amounts.shape != (4, 2):
-            continue
-        if not amounts[[0, 1 if _is_channels_first(layer) else 3]].any():
-            inputs = [pad.inputs[0], layer.inputs[1]]
-            nodes.append(
-                layer.changed(inputs, padding="EXPLICIT", explicit_paddings=amounts.ravel().tolist())
-            )
-    return edited(graph, nodes)

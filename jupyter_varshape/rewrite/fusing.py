@@ -6,14 +6,15 @@ from jupyter_varshape.graph.nodes import Graph, Node, Ref
 from jupyter_varshape.graph.protos import NodeDef
 from jupyter_varshape.graph.prune import edited
 from jupyter_varshape.graph.values import write_attr
-from jupyter_varshape.rewrite.folding_layers import fold_padding, sole_followers
+from jupyter_varshape.rewrite.folding_layers import sole_followers
+from jupyter_varshape.rewrite.folding_padding import for_plain_kernels
 
 _ACTIVATIONS = ("Relu", "Relu6", "Elu")
 
 
 def fuse_convolutions(graph: Graph) -> Graph:
     """For a channels-last graph in float32. The fused op has the convolution's name, and no gradient."""
-    graph = fold_padding(graph, "DepthwiseConv2dNative")
+    graph = for_plain_kernels(graph)
     followers = {name: node for name, node in sole_followers(graph).items() if not node.controls}
     nodes: list[Node] = []
     aliases: dict[Ref, Ref] = {}

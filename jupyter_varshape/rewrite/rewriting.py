@@ -10,6 +10,7 @@ from functools import cached_property
 
 from jupyter_varshape.analysis.accepted import Sizes
 from jupyter_varshape.analysis.declaration import Declaration
+from jupyter_varshape.analysis.memory.onednn import onednn_is_on
 from jupyter_varshape.errors import VarshapeError
 from jupyter_varshape.explain.answers import Answers
 from jupyter_varshape.explain.summary import notes
@@ -20,6 +21,7 @@ from jupyter_varshape.graph.nodes import Graph
 from jupyter_varshape.rewrite.boundary import as_declared
 from jupyter_varshape.rewrite.change import Change
 from jupyter_varshape.rewrite.channels_last import to_channels_last
+from jupyter_varshape.rewrite.folding_padding import for_plain_kernels
 from jupyter_varshape.rewrite.reshaping import reshape
 from jupyter_varshape.rewrite.tapping import cut
 from jupyter_varshape.spec.declarations import Place
@@ -91,6 +93,11 @@ class Rewriting:
     def graph(self) -> Graph:
         """The one that runs. It takes and gives the user's layout."""
         return as_declared(self._channels_last[0], self.analysis)
+
+    @cached_property
+    def on_a_cpu(self) -> Graph:
+        """With the buffers that it needs there."""
+        return self.graph if onednn_is_on() else for_plain_kernels(self.graph)
 
     @cached_property
     def notes(self) -> list[str]:

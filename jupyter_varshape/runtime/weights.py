@@ -16,7 +16,7 @@ from jupyter_varshape.graph.nodes import Graph, Node, make_node
 from jupyter_varshape.graph.prune import edited
 from jupyter_varshape.paths import AnyPath
 from jupyter_varshape.rewrite.folding import fold
-from jupyter_varshape.rewrite.folding_layers import fold_padding
+from jupyter_varshape.rewrite.folding_padding import for_plain_kernels
 from jupyter_varshape.rewrite.folding_values import Value, Values, key_of
 from jupyter_varshape.rewrite.gradients import has_own_gradients, with_own_gradients
 from jupyter_varshape.rewrite.groups import with_plain_groups
@@ -67,7 +67,7 @@ class Weights:
                 graph = with_plain_groups(graph)
             graph, held = (graph, {}) if self._is_live else self._folded(graph)
             if self.device.startswith("CPU") and not uses_onednn():
-                graph = fold_padding(graph, "DepthwiseConv2dNative")
+                graph = for_plain_kernels(graph)
             return LoadedGraph(self._source, graph, self._state | held, self.device, for_gradients)
 
     def _folded(self, graph: Graph) -> tuple[Graph, dict[str, Any]]:

@@ -15,7 +15,7 @@ from jupyter_varshape.analysis.geometry.tracks import folded
 from jupyter_varshape.graph.nodes import Node, Ref
 from jupyter_varshape.graph.prune import assemble
 from jupyter_varshape.rewrite.building import Builder
-from jupyter_varshape.rewrite.folding_layers import fold_padding
+from jupyter_varshape.rewrite.folding_padding import fold_padding
 from jupyter_varshape.rules.maps import Picked, Resampled, Same, Spread, Window
 from jupyter_varshape.rules.tensor import Tensor
 from jupyter_varshape.runtime.executable import Executable

@@ -40,6 +40,10 @@ KERNELS = {
     "freed": lambda x: conv(conv(conv(conv(x)))),
     "a skip": lambda x: tf.concat([y := conv(x), conv(conv(y))], -1),
     "repeated": lambda x: tf.concat([tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]]) for _ in range(3)], 0),
+    "padded by its kernel": lambda x: tf.nn.depthwise_conv2d(
+        tf.pad(x, [[0, 0], [0, 1], [0, 1], [0, 0]]), np.ones((3, 3, 16, 1), np.float32), [1] * 4, "VALID"
+    ),
+    "a long resize": lambda x: tf.image.resize(tf.reshape(x, [1, -1, 1, 1]), [x.shape.num_elements() + 7, 1]),
     "transposed": transposed,
     "grouped": lambda x: conv(x, 16, 4),
     "group norm": lambda x: tf.reduce_mean(tf.reshape(x, [2, 400, 800, 4, 4]), [1, 2, 4]),
