@@ -22,7 +22,7 @@ Buffers = Callable[[Tensor, tuple[int, ...]], int]  # the bytes that reading or 
 _STRIPS = [size << power for power in range(25, -1, -1) for size in (3, 2)]  # in bytes, from 96 MiB down
 _WIDER_IS_WORTH, _WORTH_GOING_ON = 1.01, 1.15
 _WORK_OF_A_CALL = 30_000_000  # the multiply-adds that its overhead is worth
-_POOL = 1.4  # what TensorFlow's allocator holds for each byte in use
+_POOL = 1.7  # what TensorFlow's allocator holds for each byte in use
 
 
 class Layout(NamedTuple):
@@ -149,8 +149,8 @@ def laid_out(flow: Flow, counts: tuple[int, ...], strip: int, buffers: Buffers) 
                 most, *(each.step for each in readers)
             ):  # it gathers rows over several rounds
                 held += waiting
-            elif len(readers) > 1:
-                transient[place + 1 : max(each.place for each in readers) + 1] += waiting
+            else:  # a sole reader counts its operands itself
+                transient[place + 1 : max(each.place for each in readers) + (len(readers) > 1)] += waiting
         transient[place] += step * share * stage.transient + request * row_bytes
         work += share * (stop - start) * sum(stage.work.values())
         calls += (stop - start) / step
