@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from hypothesis.internal.conjecture import providers
 
 from jupyter_varshape.analysis import walk
 from jupyter_varshape.analysis.memory.onednn import onednn_is_on
@@ -9,6 +10,8 @@ from jupyter_varshape.errors import VarshapeError
 from jupyter_varshape.rules.registry import RULES
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+# Hypothesis also draws constants from whichever of our modules are imported, so a seed alone fixes nothing.
+providers.is_local_module_file = lambda _: False
 _TESTS = Path(__file__).resolve().parent
 # oneDNN runs some sizes that TensorFlow's own kernels refuse. Verdicts follow the stricter, and these tests
 # compare them with execution. Its pool also hides what a second call in one process takes.
