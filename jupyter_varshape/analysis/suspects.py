@@ -11,7 +11,6 @@ from jupyter_varshape.analysis.walk import Walk
 from jupyter_varshape.graph.nodes import Node
 from jupyter_varshape.rules.facts import Pool, Requirement
 from jupyter_varshape.rules.maps import Picked
-from jupyter_varshape.rules.origin import Origin
 from jupyter_varshape.symbolic.conditions import Truth, all_of, any_of, at_least, equal, equal_products
 from jupyter_varshape.symbolic.evaluate import substitute
 from jupyter_varshape.symbolic.expr import Dim, Expr, origins
@@ -115,9 +114,7 @@ def _is_picked_from(pool: Pool, walk: Walk, readers: Sequence[Node]) -> bool:
     """As in pooled[:, 0, 0, :]."""
 
     def picks(reader: Node) -> int:
-        origin = walk[reader.name, 0].origin
-        stated = origin.stated if isinstance(origin, Origin) and origin.node is reader else ()
-        return sum(isinstance(along, Picked) for each in stated[:1] for along in each.maps)
+        return sum(isinstance(along, Picked) for each in walk.stated_by(reader)[:1] for along in each.maps)
 
     return bool(readers) and all(picks(reader) >= len(pool.after) for reader in readers)
 

@@ -11,6 +11,7 @@ from jupyter_varshape.analysis.switches import DEAD, Switches
 from jupyter_varshape.graph.nodes import Graph, Node, Ref
 from jupyter_varshape.rules.facts import Facts
 from jupyter_varshape.rules.op import FailedError, Op
+from jupyter_varshape.rules.origin import Origin, Reading
 from jupyter_varshape.rules.registry import RULES, Result, Rule
 from jupyter_varshape.rules.tensor import DATA, SIZES, Shape, Tensor
 from jupyter_varshape.symbolic.conditions import at_least
@@ -84,6 +85,11 @@ class Walk:
         return (
             bool(outputs[0].depends & DATA) if len(outputs) == 1 else any(t.depends & DATA for t in outputs)
         )
+
+    def stated_by(self, node: Node) -> tuple[Reading, ...]:
+        """The maps of its first output, unless it only passes a tensor on."""
+        origin = self[node.name, 0].origin
+        return origin.stated if isinstance(origin, Origin) and origin.node is node else ()
 
     def is_dead(self, name: str) -> bool:
         """Whether a node lies in a branch of TensorFlow 1 that is not taken."""

@@ -9,18 +9,14 @@ from jupyter_varshape.graph.nodes import Graph, Node, Ref
 from jupyter_varshape.graph.prune import edited
 from jupyter_varshape.rewrite.building import Builder
 from jupyter_varshape.rules.maps import Across
-from jupyter_varshape.rules.origin import Origin
 
 
 def spelled_out(walk: Walk, is_wanted: Callable[[Ref, Sequence[int]], bool]) -> Graph:
     """`is_wanted` gets an op's first operand, and the axes that the op reads across."""
     builder, aliases = Builder(walk.graph, {}), {}
     for name, node in walk.graph.nodes.items():
-        origin = walk[name, 0].origin
-        if isinstance(origin, Origin) and origin.node is node and origin.stated:
-            across = {
-                at: each.how for at, each in enumerate(origin.stated[0].maps) if isinstance(each, Across)
-            }
+        if stated := walk.stated_by(node):
+            across = {at: each.how for at, each in enumerate(stated[0].maps) if isinstance(each, Across)}
             spell = _SPELLINGS.get(next(iter(across.values()), ""))
             if spell and is_wanted(node.inputs[0], list(across)):
                 builder.owner = name
