@@ -10,6 +10,7 @@ from jupyter_varshape.data.graph_bytes import (
     big_endian,
     byte,
     holds,
+    length,
     little_endian,
     octets,
     part,
@@ -21,6 +22,7 @@ from jupyter_varshape.data.graph_exif import turn_upright
 from jupyter_varshape.data.readers.orientation import EXIF_PREFIX
 
 _CONVERT = "Convert it to JPEG or PNG."
+_ADOBE_SEGMENT = 12  # bytes. libjpeg passes over a shorter one.
 _BGR_MASKS = b"\0\0\xff\0" + b"\0\xff\0\0" + b"\xff\0\0\0"
 _ALPHA_MASK = b"\0\0\0\xff"
 
@@ -64,7 +66,7 @@ def _read_jpeg(data: tf.Tensor, decoder: Decoder) -> _PixelsAndExif:
     # Without Adobe's segment, decoders disagree on whether the inks are inverted.
     inks_are_known = tf.cond(
         tf.equal(channels, 4),
-        lambda: tf.not_equal(_jpeg_segment(data, b"\xff\xee", b"Adobe"), b""),
+        lambda: length(_jpeg_segment(data, b"\xff\xee", b"Adobe")) >= _ADOBE_SEGMENT,
         lambda: tf.constant(True),
     )
     data = require(data, inks_are_known, "The image is a CMYK JPEG without an Adobe marker. Save it as RGB.")

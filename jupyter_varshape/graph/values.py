@@ -62,9 +62,12 @@ def array_of(proto: Any) -> np.ndarray | None:
         return np.array(list(proto.string_val), object).reshape(shape)
     if dtype not in _FIELDS:
         return None
-    if content := proto.tensor_content:
+    content, listed = proto.tensor_content, list(getattr(proto, _FIELDS[dtype]))
+    if len(content) not in (0, prod(shape) * ITEM_BYTES[dtype]) or len(listed) > max(prod(shape), 1):
+        raise ModelError("The graph is damaged: a constant's elements do not fit its shape. Save it again.")
+    if content:
         return np.frombuffer(content, dtype).reshape(shape)
-    listed = list(getattr(proto, _FIELDS[dtype])) or [0]
+    listed = listed or [0]
     elements = np.array(listed, np.uint16).view(dtype) if dtype == "float16" else np.array(listed, dtype)
     if len(elements) == 1:
         return np.broadcast_to(elements[0], shape)

@@ -22,7 +22,9 @@ from jupyter_varshape.symbolic.terms import UndecidedError
 @shape_rule("Const")
 def const(op: Op) -> Tensor:
     proto = op.node.proto.attr["value"].tensor
-    return Tensor(shape_of(proto.tensor_shape), proto=proto)  # type: ignore[arg-type]
+    if (shape := shape_of(proto.tensor_shape)) is None or None in shape:
+        raise UndecidedError("its value is damaged, and has no shape")
+    return Tensor(shape, proto=proto)  # type: ignore[arg-type]
 
 
 def _stored(op: Op) -> Tensor:

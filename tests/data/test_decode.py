@@ -55,6 +55,12 @@ def test_the_graph_gives_the_hosts_pixels_or_refuses(name, in_graph):
         np.testing.assert_array_equal(in_graph(encoded), decode(encoded))
 
 
+def test_cmyk_whose_adobe_segment_is_cut_short_is_refused_in_the_graph(in_graph):
+    encoded = encode(Image.new("CMYK", (8, 8)), "JPEG").replace(b"\x0eAdobe", b"\x07Adobe")
+    with pytest.raises(tf.errors.InvalidArgumentError, match="Adobe"):
+        in_graph(encoded)
+
+
 def test_cmyk_with_black_ink_is_the_same_in_the_graph(in_graph):
     inks = np.dstack([picture(), picture(seed=1)[..., 0]])
     encoded = encode(Image.frombytes("CMYK", (28, 20), inks.tobytes()), "JPEG")

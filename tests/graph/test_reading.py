@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 from analysis import hard_cases
 from google.protobuf import text_format
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
@@ -181,6 +181,8 @@ def test_a_damaged_model_gives_answers_or_our_own_error(tmp_path, count):
 
     @settings(max_examples=count, derandomize=True, deadline=None, database=None)
     @given(st.sampled_from(list(originals)), DAMAGE)
+    @example("", [("enormous", 0, -1)])
+    @example("", [("content", 151, 0)])
     def check(spec, damages):
         message = SavedModel.FromString(originals[spec])
         largest = max(message.meta_graphs[0].graph_def.library.function, key=lambda each: len(each.node_def))
