@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from jupyter_varshape.errors import ModelError
 from jupyter_varshape.graph.lowering import lower
 from jupyter_varshape.graph.nodes import Graph, Node, Ref, constant, make_node
 from jupyter_varshape.rules.tensor import Shape, objects
@@ -47,7 +48,10 @@ class Builder:
 
     def constant(self, value: Any, dtype: str = "int32") -> Ref:
         name = self._name("Const")
-        self.nodes[name] = constant(name, np.array(value, dtype))
+        try:
+            self.nodes[name] = constant(name, np.array(value, dtype))
+        except OverflowError:
+            raise ModelError(f"{self.owner} cannot be rewritten: {value} does not fit in {dtype}.") from None
         return name, 0
 
     def dtype(self, ref: Ref) -> str:

@@ -183,6 +183,7 @@ def test_a_damaged_model_gives_answers_or_our_own_error(tmp_path, count):
     @given(st.sampled_from(list(originals)), DAMAGE)
     @example("", [("enormous", 0, -1)])
     @example("", [("content", 151, 0)])
+    @example("", [("enormous", 151, 47), ("attr", 13, 12), ("inputs", 105, 20)])
     def check(spec, damages):
         message = SavedModel.FromString(originals[spec])
         largest = max(message.meta_graphs[0].graph_def.library.function, key=lambda each: len(each.node_def))
