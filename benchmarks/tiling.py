@@ -10,6 +10,7 @@ import multiprocessing
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from itertools import product
 from pathlib import Path
 
@@ -27,6 +28,7 @@ CONTESTS = {
     "resnet": (4096, 256, [128, 256, 384, 512, 768, 1024, 1408]),
 }
 WINDOWS_TIMED, ROUNDS = 3, 3
+TIMERS = []  # that of the contestant in this process
 
 
 def build(name, path):
@@ -58,8 +60,12 @@ def build(name, path):
     )
 
 
+def own_process():
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
 def apart(work, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+    with own_process() as process:
         return process.submit(work, *arguments).result()
 
 
@@ -80,11 +86,11 @@ def warmed(path, spec=SPEC):
 
 
 def ours(path, side, memory):
+    """A timer, and the memory."""
     model, image, results = warmed(path), image_of(side), []
     added = added_by(lambda: results.append(model.tiled(image, memory=memory, progress=False)))
     added -= sum(each.nbytes for each in results[0].values())
-    (time,) = medians(lambda: model.tiled(image, memory=memory, progress=False), rounds=ROUNDS)
-    return time, added, repr(results[0].plan)
+    return lambda: seconds(lambda: model.tiled(image, memory=memory, progress=False)), added
 
 
 def tensorflow_on(path, window):
@@ -116,7 +122,26 @@ def theirs(engine, path, side, margin, tile):
             run(np.ascontiguousarray(image[:, y : y + window, x : x + window]))
 
     added = added_by(some)
-    return medians(some, rounds=ROUNDS)[0] * len(places) / len(places[:WINDOWS_TIMED]), added, tile
+    return lambda: medians(some, rounds=ROUNDS)[0] * len(places) / len(places[:WINDOWS_TIMED]), added
+
+
+def enter(contestant, *arguments):
+    timer, added = contestant(*arguments)
+    TIMERS.append(timer)
+    return added
+
+
+def take_turn():
+    return TIMERS[0]()
+
+
+def contest(*entries, rounds=ROUNDS):
+    """Each one's median time, and its memory. They take turns, so that a slow spell hits all."""
+    with ExitStack() as stack:
+        processes = [stack.enter_context(own_process()) for _ in entries]
+        added = [each.submit(enter, *entry).result() for each, entry in zip(processes, entries, strict=True)]
+        times = [[each.submit(take_turn).result() for each in processes] for _ in range(rounds)]
+    return list(zip(np.median(times, 0).tolist(), added, strict=True))
 
 
 def against_peers():
@@ -126,13 +151,15 @@ def against_peers():
         for engine, found in tried.items():
             for tile in tiles:
                 if not found or found[-1][1] <= BUDGETS[-1]:
-                    found.append(apart(theirs, engine, path, side, margin, tile))
+                    entry = theirs, engine, path, side, margin, tile
+                    found.append((*contest(entry, rounds=1)[0], entry))
         for memory in BUDGETS:
-            time, added, _ = apart(ours, path, side, memory)
+            fitting = ([each for each in found if each[1] <= memory] or found[:1] for found in tried.values())
+            best = [min(each, key=lambda trial: trial[0])[2] for each in fitting]
+            (time, added), *others = contest((ours, path, side, memory), *best)
             row = [name, round(memory / 1e6), time, round(added / 1e6)]
-            for found in tried.values():
-                best = min((each for each in found if each[1] <= memory), default=None)
-                row += [f"{best[0]:.1f} ({best[2]})", best[0] / time] if best else ["no tile fits", ""]
+            for (other, _), entry in zip(others, best, strict=True):
+                row += [f"{other:.1f} ({entry[-1]})", other / time]
             rows.append(row)
     header = ["model", "MB", "s", "MB used", "TensorFlow s (tile)", "times", "OpenVINO s (tile)", "times"]
     print_table(header, rows)
