@@ -261,6 +261,7 @@ def test_the_watch_report_keeps_its_own_style(lab):
     report = lab.run(1).locator(".vs-watch")
     expect(report.locator("td").first).to_have_css("text-align", "left")
     expect(report.locator("pre")).to_have_css("padding-left", "10px")
+    expect(report.locator("pre code")).to_have_css("background-color", "rgba(0, 0, 0, 0)")
 
 
 def test_spec_cells_are_highlighted(lab):
