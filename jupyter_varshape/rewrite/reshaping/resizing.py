@@ -102,7 +102,7 @@ def _factor(draft: Draft, size: Dim, target: Dim) -> int | None:
     saved = draft.at_saved(size)
     return (
         target // saved
-        if isinstance(saved, int) and isinstance(target, int) and target % saved == 0
+        if isinstance(saved, int) and isinstance(target, int) and saved and target % saved == 0
         else None
     )
 
