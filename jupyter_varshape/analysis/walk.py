@@ -134,7 +134,7 @@ class Walk:
                     try:
                         tensor = tensors[source][index]
                     except IndexError:
-                        tensor = Tensor(None, DATA)
+                        tensor = _output(tensors, (source, index))
                     inputs.append(tensor)
                     depends |= tensor.depends
                 op.depends = depends

@@ -43,6 +43,10 @@ class Node:
             return default if found is None else found
         raise self._damaged(name)
 
+    @property
+    def channels_first(self) -> bool:
+        return str(self.attr("data_format", "")).startswith("NC")
+
     def _damaged(self, attr: str) -> ModelError:
         return ModelError(
             f"The graph is damaged: the attribute {attr!r} of {self.name} is not valid. Save it again."

@@ -49,7 +49,7 @@ def fold_scales(graph: Graph, values: Values) -> Graph:
         if (dtype := kernel.dtype.name) not in ("float32", "float64"):
             continue
         channel_shape = _channel_shape(layer, kernel.shape)
-        layout = _Layout(len(kernel.shape), int(np.prod(channel_shape)), _is_channels_first(layer))
+        layout = _Layout(len(kernel.shape), int(np.prod(channel_shape)), layer.channels_first)
         chain, scale, shift = _affine_chain(layer, layout, followers, values)
         if all(node.op in ("BiasAdd", "Squeeze") for node in chain) and len(chain) < 2:
             continue
@@ -102,10 +102,6 @@ def _channel_shape(layer: Node, kernel: tuple[int, ...]) -> tuple[int, ...]:
     return (kernel[-2], 1) if is_transposed else kernel[-1:]
 
 
-def _is_channels_first(node: Node) -> bool:
-    return str(node.attr("data_format", "")).startswith("NC")
-
-
 def _affine_chain(
     layer: Node, layout: _Layout, followers: dict[str, Node], values: Values
 ) -> tuple[list[Node], np.ndarray, np.ndarray]:
@@ -134,7 +130,7 @@ def _affine(node: Node, source: str, layout: _Layout, values: Values) -> _Affine
         return None
     comes_first = node.inputs[0][0] == source
     if node.op == "BiasAdd" or node.op in _BATCH_NORMS:
-        if not comes_first or _is_channels_first(node) != layout.channels_first or node.attr("is_training"):
+        if not comes_first or node.channels_first != layout.channels_first or node.attr("is_training"):
             return None
         if any(value.shape != (layout.channels,) for value in given):
             return None

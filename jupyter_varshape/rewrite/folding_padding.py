@@ -16,7 +16,7 @@ def fold_padding(graph: Graph, op: str = "Conv2D") -> Graph:
         amounts = array_of(given.attr("value")) if given and given.op == "Const" else None
         if amounts is None or amounts.shape != (4, 2):
             continue
-        if not amounts[[0, 1 if layer.attr("data_format") == "NCHW" else 3]].any():
+        if not amounts[[0, 1 if layer.channels_first else 3]].any():
             inputs = [pad.inputs[0], layer.inputs[1]]
             nodes.append(
                 layer.changed(inputs, padding="EXPLICIT", explicit_paddings=amounts.ravel().tolist())

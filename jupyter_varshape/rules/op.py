@@ -71,7 +71,7 @@ class Op:
     def channels_first(self) -> bool:
         node, known = self._order
         if node is not self.node:  # a rule asks several times
-            self._order = _, known = self.node, self.node.attr("data_format", "").startswith("NC")
+            self._order = _, known = self.node, self.node.channels_first
         return known
 
     def to_nhwc(self, items: Sequence[Item]) -> tuple[Item, ...]:

@@ -66,7 +66,7 @@ def _has_plain_kernel(node: Node) -> bool:
     strides, is_dilated = node.attr("strides") or [1], any(rate != 1 for rate in node.attr("dilations") or ())
     return not (
         (node.definition.stateful and node.op not in _HARMLESS_STATE)
-        or str(node.attr("data_format", "")).startswith("NC")
+        or node.channels_first
         or node.dtype() in _ONEDNN_TYPES
         or (node.op == "Conv2D" and node.dtype() != "float32")
         or (node.op != "Conv2D" and is_dilated)
